@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,8 @@ from pmat._core import arguments, deferral, dtypes, transfer, views
 from pmat._core.dtypes import DType, HostArray
 from pmat._core.layout import Shape, dense
 from pmat._core.matrix import Matrix, view
+from pmat._exchange import Exchange
+from pmat._numpy_protocols import NumpyProtocols
 from pmat._operators import Operators
 from pmat._ops import (
     binary,
@@ -33,7 +35,7 @@ from pmat._ops.elementwise import Data
 from pmat.backends import _selection
 
 
-class PMAT(Operators):
+class PMAT(Operators, NumpyProtocols, Exchange):
     """A strided N-dimensional matrix on the host or on a GPU.
 
     `data` is a PMAT, a device array, or anything that `np.asarray` takes. `typ` is `"numpy"`, `"cuda"` or
@@ -151,23 +153,6 @@ class PMAT(Operators):
 
     def __bool__(self) -> bool:
         return bool(self._only_element("bool"))
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        deferral.refuse_reading("asarray")
-        if self.device_id is None:
-            return np.array(self.mat, dtype, copy=copy)
-        if copy is False:
-            raise ValueError(f"asarray: copy=False cannot share a matrix on {self._layout.backend.name}")
-        return np.asarray(self.to_numpy(), dtype)
-
-    def __copy__(self) -> PMAT:
-        return PMAT(self, name=self.name)
-
-    def __deepcopy__(self, memo: object) -> PMAT:
-        return self.__copy__()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("pickle: a PMAT cannot be pickled; pickle its to_numpy()")
 
     def __repr__(self) -> str:
         return _printing.describe(self)

@@ -29,9 +29,6 @@ def _in_place(op: Callable[..., PMAT]) -> Callable[[Any, Data], PMAT]:
 class Operators(Matrix):
     __slots__ = ()
 
-    # Makes `ndarray + PMAT` defer to the PMAT, and `np.exp(PMAT)` an error, not a silent download.
-    __array_ufunc__ = None
-
     __neg__ = unary.negative
     __abs__ = unary.abs
     __invert__ = unary.invert
