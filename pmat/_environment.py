@@ -8,9 +8,11 @@ def _text(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-def _switch(variable: str) -> bool:
+def _switch(variable: str, *, default: bool = True) -> bool:
     value = _text(variable).lower()
-    if value in ("", "1", "true", "yes", "on"):
+    if not value:
+        return default
+    if value in ("1", "true", "yes", "on"):
         return True
     if value in ("0", "false", "no", "off"):
         return False
@@ -38,6 +40,17 @@ def fusion_enabled() -> bool:
 
 def pool_enabled() -> bool:
     return _switch("PMAT_CUDA_POOL")
+
+
+def check_enabled() -> bool:
+    return _switch("PMAT_CHECK", default=False)
+
+
+def blas_name() -> str:
+    name = _text("PMAT_BLAS").lower() or "nvmath"
+    if name not in ("nvmath", "skcuda"):
+        raise ValueError(f"PMAT_BLAS: expected nvmath or skcuda, got {_text('PMAT_BLAS')!r}")
+    return name
 
 
 def compiler_command() -> str:
