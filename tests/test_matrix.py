@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -193,8 +192,3 @@ def test_repr(path):
     large = np.arange(2 * 7 * 300).reshape(7, 2, 300)[:, :, ::-1]
     printed = np.array2string(large, separator=", ", prefix="PMAT(")
     assert repr(PMAT(large)) == f"PMAT({printed}, shape=(7, 2, 300), dtype=int64, typ='{typ}')"
-
-
-def test_pickling_is_refused_rather_than_given_an_accidental_format():
-    with pytest.raises(TypeError, match="to_numpy"):
-        pickle.dumps(PMAT([1]))

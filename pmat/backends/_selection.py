@@ -69,6 +69,16 @@ def resolve(name: str, typ: str | None) -> Backend:
     return default(name) if typ is None else named(name, typ)
 
 
+def heir_of(name: str, device_id: int | None) -> Backend:
+    """Where a matrix that was pickled on `device_id` belongs here. This starts no GPU but the default one."""
+    if device_id is None:
+        return host()
+    # The default comes first: each worker of a cluster has its own GPU, whatever the sender's number was.
+    if (chosen := default(name)).device_id is not None:
+        return chosen
+    return _started.get(f"cuda:{device_id}", chosen)
+
+
 def owner_of(name: str, address: int) -> Backend:
     """The device that holds another library's array, once all work that may write it has finished."""
     from pmat.backends._cuda import driver

@@ -1,0 +1,49 @@
+"""A pickled matrix's state. Users keep these, so every version that was ever written must stay readable.
+
+The state holds only Python's own types, and the pickle names only `pmat.PMAT`.
+"""
+
+from __future__ import annotations
+
+from pickle import PickleBuffer
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmat._core import raw
+from pmat._core.matrix import Matrix
+from pmat._ops import copying
+from pmat.backends import _selection
+
+if TYPE_CHECKING:
+    from pmat._facade import PMAT
+
+_VERSION = 1
+
+
+def state_of(matrix: Matrix, protocol: int) -> dict[str, Any]:
+    layout, data = matrix._layout, raw.bytes_of("pickle", matrix).data
+    return {
+        "version": _VERSION,
+        "dtype": layout.dtype.str,
+        "shape": layout.shape,
+        "order": layout.order,
+        "name": matrix._name,
+        "device_id": layout.backend.device_id,
+        "data": PickleBuffer(data) if protocol >= 5 else data.tobytes(),
+    }
+
+
+def values_of(state: dict[str, Any]) -> PMAT:
+    """A writable matrix, which takes over the state's buffer where it can."""
+    if (version := state.get("version")) != _VERSION:
+        raise ValueError(
+            f"pickle: the matrix is stored in format version {version!r}, but this pmat reads only up to "
+            f"version {_VERSION}; upgrade pmat"
+        )
+    try:
+        array = np.frombuffer(state["data"], state["dtype"]).reshape(state["shape"], order=state["order"])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"pickle: the matrix's data does not match its description: {error}") from None
+    typ = _selection.heir_of("pickle", state["device_id"]).name
+    return copying.converted("pickle", array, typ, None, copy=None if array.flags.writeable else True)
