@@ -25,6 +25,7 @@ from pmat._creation import (
     zeros_like,
 )
 from pmat._facade import PMAT
+from pmat._files import load, save
 from pmat._fusion.fuse import fuse
 from pmat._ops.binary import maximum, minimum
 from pmat._ops.joining import concatenate, stack
@@ -101,6 +102,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "load",
     "log",
     "log1p",
     "logsumexp",
@@ -117,6 +119,7 @@ __all__ = [
     "random",
     "reciprocal",
     "relu",
+    "save",
     "set_backend",
     "shapes",
     "sigmoid",

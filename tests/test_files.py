@@ -1,0 +1,324 @@
+"""`save` and `load`."""
+
+import errno
+import io
+import os
+import pickle
+import stat
+import struct
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.lib import format as npy_format
+
+import pmat
+from pmat import PMAT
+from pmat._core.dtypes import SUPPORTED
+from tests.parity.harness import assert_same_bits
+from tests.processes import ROOT, output_of
+
+VALUES = np.arange(6.0).reshape(2, 3)
+ARRAYS = {
+    "Fortran": np.asfortranarray(np.arange(24.0).reshape(2, 3, 4)),
+    "rank 0": np.array(-0.0),
+    "empty": np.zeros((0, 3)),
+    "several pieces": np.arange(300_001.0),
+    **{dtype.name: VALUES.astype(dtype) for dtype in SUPPORTED},
+}
+AWKWARD_KEYS = [
+    *("", ".", "..", "../up", "/root", "layer/", "C:\\w", "a/b", "a%2Fb", "%/", "50%", "nul\0l", "line\n"),
+    *("w", "W", "w.npy", "é€😀", "\ud83d\ude00", "\udcff", "file", "allow_pickle"),
+]
+
+
+def npy(array, **options):
+    file = io.BytesIO()
+    npy_format.write_array(file, array, **options)
+    return file.getvalue()
+
+
+def header(shape, descr="<f8"):
+    file = io.BytesIO()
+    npy_format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+def npz(members, compression=zipfile.ZIP_STORED, **false_figures):
+    """An archive whose first member is sound. The figures are claimed for its last."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", compression) as archive:
+        for name, data in {"sound.npy": npy(np.zeros(1000)), **members}.items():
+            archive.writestr(name, data)
+        for field, value in false_figures.items():
+            setattr(archive.filelist[-1], field, value)
+    return file.getvalue()
+
+
+def assert_alike(matrix, array):
+    assert_same_bits(matrix, array)
+    assert (matrix.typ, matrix.to_numpy().flags.f_contiguous) == (
+        pmat.get_backend(),
+        array.flags.f_contiguous,
+    )
+    matrix.overwrite(array)  # It is writable.
+
+
+def test_a_saved_matrix_is_the_file_that_numpy_writes(path, tmp_path):
+    file = tmp_path / "x.npy"
+    for array in ARRAYS.values():
+        pmat.save(file, PMAT(array))
+        assert file.read_bytes() == npy(array)
+        assert_alike(pmat.load(file), array)
+
+
+def test_a_saved_dict_opens_here_and_in_numpy(path, tmp_path):
+    file = tmp_path / "x.npz"
+    pmat.save(file, {key: PMAT(array) for key, array in ARRAYS.items()})
+    loaded = pmat.load(file)
+    with np.load(file) as theirs:
+        assert list(loaded) == list(theirs) == list(ARRAYS)
+        for key, array in ARRAYS.items():
+            assert_alike(loaded[key], array)
+            assert_same_bits(theirs[key], array)
+    pmat.save(file, {})
+    assert pmat.load(file) == {}
+
+
+def test_views_and_other_data_are_saved_too(path, tmp_path):
+    pmat.save(tmp_path / "x", {"view": PMAT(VALUES)[::-1, ::2], "array": VALUES.astype(">f8").T, "step": 3})
+    loaded = pmat.load(tmp_path / "x", "numpy")
+    assert {key: (x.typ, x.mat.tolist()) for key, x in loaded.items()} == {
+        "view": ("numpy", [[3, 5], [0, 2]]),
+        "array": ("numpy", VALUES.T.tolist()),
+        "step": ("numpy", 3),
+    }
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("byte_order", "<>")
+def test_files_that_numpy_wrote(path, tmp_path, version, byte_order):
+    for array in ARRAYS.values():
+        stored = array.astype(array.dtype.newbyteorder(byte_order))
+        (tmp_path / "x.npy").write_bytes(npy(stored, version=version))
+        assert_alike(pmat.load(tmp_path / "x.npy"), array)
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_archives_that_numpy_wrote(path, tmp_path, write):
+    arrays = {**ARRAYS, "a/b": VALUES, "a%2Fb": -VALUES}
+    write(tmp_path / "x.npz", **arrays)
+    loaded = pmat.load(tmp_path / "x.npz")
+    assert list(loaded) == list(arrays)
+    for key, array in arrays.items():
+        assert_alike(loaded[key], array)
+
+
+def test_any_key_comes_back_and_none_becomes_a_path(tmp_path):
+    pmat.save(tmp_path / "x.npz", {key: number for number, key in enumerate(AWKWARD_KEYS)})
+    assert [(key, x.item()) for key, x in pmat.load(tmp_path / "x.npz").items()] == [
+        (key, number) for number, key in enumerate(AWKWARD_KEYS)
+    ]
+    with zipfile.ZipFile(tmp_path / "x.npz") as archive:
+        assert not set("".join(archive.namelist())) & set("/\\:")
+
+
+def test_the_saved_sample_restores(path):
+    """Users hold such files, with their escaped keys. Do not rewrite it. It was made on the stand-in."""
+    loaded = pmat.load(ROOT / "tests" / "samples" / "matrices_v1_gpu.npz")
+    assert list(loaded) == ["layer/weights", "50%25", "step"]
+    assert_alike(loaded["layer/weights"], np.asfortranarray(VALUES, "float32"))
+    assert (loaded["50%25"].to_numpy().tolist(), loaded["step"].item()) == ([True, False], 7)
+
+
+@pytest.mark.parametrize("form", [str, os.fsencode, lambda path: path])
+@pytest.mark.parametrize("name", ["x.NPY", "x", "x.weights", "é " + "x" * 248 + ".npy"])
+def test_the_file_has_exactly_the_name_given(tmp_path, form, name):
+    pmat.save(form(tmp_path / name), VALUES)
+    assert os.listdir(tmp_path) == [name]
+    assert_same_bits(pmat.load(form(tmp_path / name)), VALUES)
+
+
+def test_a_new_file_obeys_the_umask_and_an_old_one_keeps_its_permissions(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    umask = os.umask(0o027)
+    try:
+        pmat.save("x.npy", VALUES)
+        assert stat.S_IMODE(os.stat("x.npy").st_mode) == 0o640
+        os.chmod("x.npy", 0o664)
+        pmat.save("x.npy", VALUES)
+        assert stat.S_IMODE(os.stat("x.npy").st_mode) == 0o664
+    finally:
+        os.umask(umask)
+
+
+def test_a_link_is_followed_and_stays_a_link(tmp_path):
+    (tmp_path / "runs").mkdir()
+    link = tmp_path / "latest.npy"
+    link.symlink_to("runs/1.npy")
+    for values in (VALUES, -VALUES):
+        pmat.save(link, values)
+        assert link.is_symlink()
+        assert_same_bits(np.load(tmp_path / "runs" / "1.npy"), values)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "kind", "text"),
+    [
+        ("x.NPZ", VALUES, ValueError, r"a matrix is saved as \.npy"),
+        ("x.Npy", {}, ValueError, r"a dict is saved as \.npz"),
+        ("old", {"a": VALUES, 1: VALUES}, TypeError, "the keys must be strings, got 1"),
+        ("old", {"a": VALUES, "b": {}}, TypeError, "key 'b': dtype object is not supported"),
+        ("old", {"k" * 70_000: VALUES}, ValueError, "the key that begins 'kk.* is too long"),
+        ("old", [1j], TypeError, "dtype complex128 is not supported"),
+        ("missing/x.npy", VALUES, FileNotFoundError, "'missing/x.npy': No such file"),
+        ("missing/", VALUES, FileNotFoundError, "'missing/': No such file"),
+        ("", VALUES, FileNotFoundError, "'': No such file"),
+        ("old/x.npy", VALUES, NotADirectoryError, "'old/x.npy': Not a directory"),
+        (".", VALUES, IsADirectoryError, "'.': It is a folder"),
+        ("pipe", VALUES, OSError, "'pipe': It is a pipe or a device"),
+        ("a\0b", VALUES, ValueError, "the path .* contains a null"),
+        (VALUES, "x.npy", TypeError, "the path must be a string or a Path, got ndarray"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_bad_save_is_refused_and_changes_nothing(tmp_path, monkeypatch, name, data, kind, text):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old").write_text("precious")
+    os.mkfifo("pipe")
+    with pytest.raises(kind, match=f"^save: {text}"):
+        pmat.save(name, data)
+    assert (sorted(os.listdir()), (tmp_path / "old").read_text()) == (["old", "pipe"], "precious")
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    file = tmp_path / "x.npy"
+    file.write_text("precious")
+    file.chmod(0o444)
+    if os.geteuid() == 0:  # Root may write anything.
+        monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(PermissionError, match=r"^save: .*read-only"):
+        pmat.save(file, VALUES)
+    assert file.read_text() == "precious"
+
+
+def test_a_save_that_fails_half_way_leaves_the_old_file(tmp_path):
+    (tmp_path / "old").write_text("precious")
+    script = f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        for data in (np.zeros(1250), np.zeros(100_000), {{"a": np.zeros(10), "b": np.zeros(100_000)}}):
+            try:
+                pmat.save({str(tmp_path / "old")!r}, data)
+            except OSError as error:
+                print(error.errno, str(error).startswith("save: "))
+    """
+    assert output_of(script).splitlines() == [f"{errno.EFBIG} True"] * 3
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("old", "precious")]
+
+
+def test_an_interrupted_save_leaves_nothing(tmp_path, monkeypatch):
+    def interrupt(descriptor):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        pmat.save(tmp_path / "x.npy", VALUES)
+    assert not os.listdir(tmp_path)
+
+
+class Bomb:
+    def __reduce__(self):
+        return pytest.fail, ("it was unpickled",)
+
+
+HUGE = header((10**6, 10**6))
+NOISE = npy(np.random.default_rng(0).random(1000))
+BAD_FILES = {
+    "empty": (b"", "is empty"),
+    "text": (b"1,2\n3,4\n", r"is not a \.npy or \.npz file: it begins with b'1,2"),
+    "pickle": (pickle.dumps(Bomb()), "looks like a pickle"),
+    "objects": (npy(np.array([Bomb()])), "holds pickled Python objects"),
+    "objects in a record": (header((1,), [("a", "O")]), "holds pickled Python objects"),
+    "cut header": (npy(VALUES)[:40], "has a truncated or damaged header"),
+    "cut data": (
+        npy(VALUES)[:-1],
+        r"is truncated: float64 of shape \(2, 3\) takes 48 bytes, but there are 47",
+    ),
+    "terabytes": (HUGE + bytes(8), "is truncated: .* 8,000,000,000,000 bytes, but there are 8"),
+    "overflowing shape": (header((2**62, 4)), "is truncated"),
+    "negative shape": (header((-2, -3)) + bytes(48), "has a negative dimension"),
+    "high rank": (header((1,) * 65) + bytes(8), "65 dimensions are more"),
+    "gigabytes of header": (b"\x93NUMPY\2\0" + struct.pack("<I", 2**32 - 1), "truncated or damaged header"),
+    "open bracket": (npy(VALUES).replace(b"}", b"{"), "truncated or damaged header"),
+    "later version": (b"\x93NUMPY\4\0" + npy(VALUES)[8:], "is in version 4.0"),
+    "sent as text": (npy(VALUES).replace(b"\n", b"\r\n"), "is damaged, or holds several arrays"),
+    "cut archive": (npz({})[:-30], "is a truncated or damaged zip archive"),
+    "other archive": (npz({"data.pkl": pickle.dumps(Bomb())}), r"'data.pkl' is not in the \.npy format"),
+    "short member": (npz({"w.npy": npy(VALUES)[:-8]}), "member 'w.npy' is truncated"),
+    "member of objects": (npz({"w.npy": npy(np.array([Bomb()]))}), "'w.npy' holds pickled"),
+    "flipped bit": (npz({"w.npy": NOISE}).replace(NOISE[-8:], bytes(8)), "'w.npy' is damaged.*CRC"),
+    "bad compression": (npz({"w.npy": NOISE}, compress_type=zipfile.ZIP_DEFLATED), "'w.npy' is damaged"),
+    "encrypted": (npz({"w.npy": NOISE}, flag_bits=1), "'w.npy' is damaged or unreadable.*encrypted"),
+    "false size": (
+        npz({"w.npy": HUGE}, zipfile.ZIP_DEFLATED, file_size=len(HUGE) + 8 * 10**12),
+        "'w.npy' is truncated",
+    ),
+    "one key twice": (npz({"sound": npy(VALUES)}), "two members for the key 'sound'"),
+}
+
+
+@pytest.mark.parametrize(("data", "text"), BAD_FILES.values(), ids=BAD_FILES)
+def test_a_bad_file_is_named_before_anything_is_allocated(tmp_path, data, text):
+    (tmp_path / "bad").write_bytes(data)
+    allocations = pmat._stats.counts.allocations
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=f"^load: '.*bad'.*{text}"):
+            pmat.load(tmp_path / "bad")
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
+    finally:
+        tracemalloc.stop()
+    assert pmat._stats.counts.allocations == allocations
+
+
+@pytest.mark.parametrize("dtype", ["float16", "complex64", "U3", "M8[s]", [("a", "f8")]], ids=str)
+def test_an_unsupported_dtype_is_named(tmp_path, dtype):
+    np.save(tmp_path / "x.npy", np.zeros(2, dtype))
+    with pytest.raises(TypeError, match=r"^load: '.*x\.npy': dtype .* is not supported"):
+        pmat.load(tmp_path / "x.npy")
+
+
+def test_what_is_not_a_file_is_named(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for name, kind, text in [
+        ("missing", FileNotFoundError, "No such file"),
+        (".", IsADirectoryError, "It is a folder"),
+        ("pipe", OSError, "It is a pipe"),
+    ]:
+        with pytest.raises(kind, match=f"^load: '.*': {text}"):
+            pmat.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_no_cut_or_changed_byte_in_an_archive_gives_wrong_values_or_a_stray_error(tmp_path, write):
+    file = tmp_path / "x.npz"
+    write(file, w=VALUES)
+    sound, refusals = file.read_bytes(), []
+    for at, byte in enumerate(sound):
+        for damaged in (sound[:at], sound[:at] + bytes([byte ^ 0xFF]) + sound[at + 1 :]):
+            file.write_bytes(damaged)
+            try:
+                assert_same_bits(pmat.load(file)["w"], VALUES)
+            except ValueError as error:
+                refusals.append(str(error))
+    assert len(refusals) > len(sound)
+    assert all(text.startswith("load: ") for text in refusals)
+
+
+def test_a_fused_function_can_load_but_not_save(path, tmp_path):
+    pmat.save(tmp_path / "x.npy", VALUES)
+    assert_same_bits(pmat.fuse(lambda: pmat.load(tmp_path / "x.npy"))(), VALUES)
+    with pytest.raises(TypeError, match=r"^save: a matrix has no values yet"):
+        pmat.fuse(lambda x: pmat.save(tmp_path / "x.npy", x + 1))(PMAT(VALUES))
