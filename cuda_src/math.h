@@ -1,4 +1,5 @@
-// exp, log, log1p, expm1, tanh, sigmoid, softplus and pow, with the same bits on the host and on a GPU.
+// exp, log, log1p, expm1, tanh, sigmoid, softplus, pow, gamma and lgamma, with the same bits on the host
+// and on a GPU.
 //
 // The bits agree because every step is an IEEE 754 operation, a selection or integer arithmetic, and
 // neither compiler may fuse or reorder them. Every path is computed and the answer selected, so loops over
@@ -6,6 +7,7 @@
 #pragma once
 
 #include "math_exp.h"
+#include "math_gamma.h"
 #include "math_log.h"
 #include "math_pow.h"
 
@@ -48,5 +50,9 @@ PM_FN f32 softplus(f32 x) { return detail::softplus(x); }
 PM_FN f64 softplus(f64 x) { return detail::softplus(x); }
 PM_FN f32 pow(f32 x, f32 y) { return detail::pow(x, y); }
 PM_FN f64 pow(f64 x, f64 y) { return detail::pow(x, y); }
+
+// Templates, so that a kernel which does not call these two does not instantiate all that they need.
+template <class T> PM_FN T gamma(T x) { return detail::gamma(x); }
+template <class T> PM_FN T lgamma(T x) { return detail::lgamma(x); }
 
 }  // namespace pm

@@ -212,6 +212,8 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     tanh = unary.tanh
     sigmoid = unary.sigmoid
     softplus = unary.softplus
+    gamma = unary.gamma
+    lgamma = unary.lgamma
     relu = unary.relu
     floor = unary.floor
     ceil = unary.ceil
@@ -286,6 +288,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     dot = linalg.dot
 
     generate_translations = images.generate_translations
+    correlate = images.correlate
 
 
 Matrix._facade = PMAT

@@ -6,8 +6,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tools import derive_coefficients, measure_ulp
-from tools.measure_ulp import BOUNDS, FLOAT_TYPES, evaluate_with_pmat
+from tests import paths
+from tests.parity.elementwise_reference import NUMPY_ULPS
+from tools import derive_coefficients, derive_gamma_coefficients, measure_ulp
+from tools.measure_ulp import BOUNDS, FLOAT_TYPES, SLOW_FORMS, evaluate_with_pmat
 
 INF, NAN = math.inf, math.nan
 
@@ -33,7 +35,7 @@ def assert_identical(actual, expected, *operands):
 @each_dtype
 @each_function
 def test_error_is_within_the_bound_over_the_whole_range(name, dtype):
-    per_region = 20_000 if measure_ulp.has_wide_reference(dtype) else 300
+    per_region = 20_000 if measure_ulp.has_wide_reference(dtype) and name not in SLOW_FORMS else 300
     batches = measure_ulp.sampled_batches(name, dtype, per_region)
     worst = measure_ulp.measure(evaluate_with_pmat, name, batches)
     assert worst.error < BOUNDS[name], worst
@@ -41,7 +43,7 @@ def test_error_is_within_the_bound_over_the_whole_range(name, dtype):
 
 @on_exact_path
 @each_dtype
-@pytest.mark.parametrize("name", [name for name in BOUNDS if name != "pow"])
+@pytest.mark.parametrize("name", [name for name in BOUNDS if name not in ("pow", *SLOW_FORMS)])
 def test_error_is_within_the_bound_around_every_threshold(name, dtype):
     info = np.finfo(dtype)
     powers_of_two = np.ldexp(1.0, np.arange(info.minexp - info.nmant, info.maxexp))
@@ -62,6 +64,8 @@ SPECIAL_VALUES = {
     "tanh": [(0.0, 0.0), (-0.0, -0.0), (INF, 1), (-INF, -1), (1e30, 1), (-1e30, -1)],
     "sigmoid": [(0.0, 0.5), (-0.0, 0.5), (INF, 1), (-INF, 0.0), (1e30, 1), (-1e30, 0.0)],
     "softplus": [(0.0, math.log(2)), (INF, INF), (-INF, 0.0), (1e30, 1e30), (-1e30, 0.0)],
+    "gamma": [(0.0, INF), (-0.0, -INF), (INF, INF), (-INF, NAN), (-1, NAN), (-1e30, NAN), (172, INF)],
+    "lgamma": [(1, 0.0), (2, 0.0), (0.0, INF), (-0.0, INF), (INF, INF), (-INF, INF), (-3, INF), (-1e30, INF)],
 }
 
 
@@ -90,6 +94,40 @@ def test_tiny_arguments_come_back_unchanged(name, dtype):
     sampler = measure_ulp.Sampler(dtype, 5000, seed=1)
     x = (sampler.signs() * sampler.binades(info.minexp - info.nmant, info.minexp + 5)).astype(dtype)
     assert_identical(evaluate(name, dtype, x), x, x)
+
+
+@each_dtype
+@pytest.mark.parametrize("name", SLOW_FORMS)
+def test_the_gamma_functions_on_plain_numpy(name, dtype):
+    with paths.entered(paths.PLAIN):
+        worst = measure_ulp.measure(evaluate_with_pmat, name, measure_ulp.sampled_batches(name, dtype, 300))
+        x, expected = zip(*SPECIAL_VALUES[name], (NAN, NAN), strict=True)
+        assert_identical(evaluate(name, dtype, x), expected, x)
+    assert worst.error < NUMPY_ULPS, worst
+
+
+@each_dtype
+@pytest.mark.parametrize("name", SLOW_FORMS)
+def test_the_gamma_functions_have_the_same_bits_on_both_backends(name, dtype):
+    operands = measure_ulp.Sampler(dtype, 3000, seed=4).draw(name)
+    with paths.entered(paths.COMPILED):
+        expected = evaluate_with_pmat(name, operands)
+    with paths.entered(paths.CUDA):
+        assert_identical(evaluate_with_pmat(name, operands), expected, *operands)
+
+
+@pytest.mark.parametrize(("dtype", "far"), [(np.float32, 38), (np.float64, 177)])
+def test_gamma_underflows_through_the_subnormals_and_keeps_its_sign(path, dtype, far):
+    x = [-far - 0.5, -200.5, -201.5]
+    assert_identical(evaluate("gamma", dtype, x), [math.gamma(x[0]), -0.0, 0.0], x)
+    assert 0 < abs(dtype(math.gamma(x[0]))) < np.finfo(dtype).smallest_normal
+
+
+@on_exact_path
+@pytest.mark.parametrize(("dtype", "count"), [(np.float32, 14), (np.float64, 23)])
+def test_gamma_gives_representable_factorials_exactly(dtype, count):
+    x = range(1, count + 1)
+    assert_identical(evaluate("gamma", dtype, x), [float(math.factorial(n - 1)) for n in x], x)
 
 
 def c99_pow(x, y):
@@ -187,7 +225,8 @@ def test_the_reference_agrees_with_mpmath(name, dtype):
     with np.errstate(over="ignore"):
         rounded = exact.astype(dtype)
     by_mpmath = measure_ulp.mpmath_errors(name, operands, rounded)
-    np.testing.assert_allclose(measure_ulp.ulp_errors(rounded, exact), by_mpmath, rtol=0, atol=0.005)
+    by_numpy = measure_ulp.ulp_errors(rounded, exact, measure_ulp.error_scale(name, operands, exact))
+    np.testing.assert_allclose(by_numpy, by_mpmath, rtol=0, atol=0.005)
 
 
 @pytest.mark.parametrize(
@@ -223,12 +262,15 @@ def test_measuring_fails_only_when_a_function_is_out_of_bounds(capsys):
     assert measure_ulp.main(["exp", "--samples", "20"], one_ulp_high) == 1
 
 
-def test_the_coefficient_header_is_what_the_script_derives():
-    assert derive_coefficients.main(["--check"]) == 0
+@pytest.mark.parametrize("script", [derive_coefficients, derive_gamma_coefficients])
+def test_the_coefficients_are_what_the_script_derives(script):
+    assert script.main(["--check"]) == 0
 
 
 def test_the_check_notices_a_changed_coefficient(tmp_path, capsys):
-    header = tmp_path / "math_coefficients.h"
-    header.write_text(derive_coefficients.HEADER.read_text().replace("0x1.62e43p-1f", "0x1.62e42ep-1f"))
-    assert derive_coefficients.main(["--check", "--header", str(header)]) == 1
+    header = tmp_path / derive_coefficients.HEADER
+    header.parent.mkdir()
+    text = (derive_coefficients.ROOT / derive_coefficients.HEADER).read_text()
+    header.write_text(text.replace("0x1.62e43p-1f", "0x1.62e42ep-1f"))
+    assert derive_coefficients.main(["--check", "--root", str(tmp_path)]) == 1
     assert "out of date" in capsys.readouterr().err

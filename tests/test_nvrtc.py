@@ -40,6 +40,8 @@ def run_each_kind_of_kernel():
         pmat.fuse(softmax_by_hand(axis))(matrix)
     pmat.fuse(lambda x: (x.add(1, inplace=True) > 0).sum().sqrt())(pmat.ones(2**20, "uint8"))
     numbers @ numbers.T, (x > 0) @ (x.T > 0), x.generate_translations(8, 6, x[0], numbers[0])
+    x.astype("float64").gamma(), x.astype("float64").lgamma()
+    x.correlate(x[:3, :5]), numbers.correlate(numbers[:3, :3], target=x), (x > 0).correlate(x[:1, :3] > 0)
 
 
 def sources_of(run):

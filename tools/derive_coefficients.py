@@ -10,7 +10,7 @@ import argparse
 import itertools
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,7 +19,8 @@ import mpmath
 
 Real: TypeAlias = Any  # an mpmath number; mpmath ships no types
 
-HEADER = Path(__file__).resolve().parent.parent / "cuda_src" / "math_coefficients.h"
+ROOT = Path(__file__).resolve().parent.parent
+HEADER = Path("cuda_src/math_coefficients.h")
 GRID_POINTS = 400
 MAX_EXCHANGES = 30
 
@@ -233,8 +234,7 @@ def render_constants(number_format: Format) -> str:
     return "\n".join([f"template <> struct Constants<{number_format.name}> {{", *members, "};"])
 
 
-def render_polynomial(polynomial: Polynomial) -> str:
-    coefficients, error = fit(polynomial)
+def render_polynomial(polynomial: Polynomial, coefficients: Sequence[Real], error: Real) -> str:
     highest, *lower = map(polynomial.format.literal, reversed(coefficients))
     typename, x = polynomial.format.name, polynomial.variable
     low, high = map(float, polynomial.interval)
@@ -251,34 +251,49 @@ def render_polynomial(polynomial: Polynomial) -> str:
     )
 
 
-def render_header() -> str:
+def render_header(preamble: str, definitions: Iterable[str]) -> str:
     sections = [
-        "// Written by tools/derive_coefficients.py: change that script, not this file.\n"
-        "// In the logarithms, u = 2 (m - 1) / (m + 1) and z = u^2.\n"
-        "#pragma once",
+        f"{preamble}\n#pragma once",
         '#include "prelude.h"',
         "namespace pm::detail {",
-        "template <class T> struct Constants;",
-        *map(render_constants, [F32, F64]),
-        *map(render_polynomial, polynomials()),
+        *definitions,
         "}  // namespace pm::detail",
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description="Derive the coefficients of pmat's math header.")
-    parser.add_argument("--check", action="store_true", help="write nothing; fail if the header differs")
-    parser.add_argument("--header", type=Path, default=HEADER, help="the file to write or check")
+def write_or_check(script: str, derive: Callable[[], dict[Path, str]], argv: Sequence[str] | None) -> int:
+    """The command line of every such script. `derive` gives the text of each file in the checkout."""
+    command = f"python -m tools.{script}"
+    parser = argparse.ArgumentParser(command, description="Derive coefficients, and write them out.")
+    parser.add_argument("--check", action="store_true", help="write nothing; fail if a file differs")
+    parser.add_argument("--root", type=Path, default=ROOT, help="the checkout to write to or check")
     arguments = parser.parse_args(argv)
-    header: Path = arguments.header
-    derived = render_header()
-    if not arguments.check:
-        header.write_text(derived)
-    elif not header.exists() or header.read_text() != derived:
-        print(f"{header} is out of date: run python -m tools.derive_coefficients", file=sys.stderr)
-        return 1
+    for name, derived in derive().items():
+        file: Path = arguments.root / name
+        if not arguments.check:
+            file.write_text(derived)
+        elif not file.exists() or file.read_text() != derived:
+            print(f"{file} is out of date: run {command}", file=sys.stderr)
+            return 1
     return 0
+
+
+def derive() -> dict[Path, str]:
+    preamble = (
+        "// Written by tools/derive_coefficients.py: change that script, not this file.\n"
+        "// In the logarithms, u = 2 (m - 1) / (m + 1) and z = u^2."
+    )
+    definitions = [
+        "template <class T> struct Constants;",
+        *map(render_constants, [F32, F64]),
+        *(render_polynomial(each, *fit(each)) for each in polynomials()),
+    ]
+    return {HEADER: render_header(preamble, definitions)}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return write_or_check("derive_coefficients", derive, argv)
 
 
 if __name__ == "__main__":

@@ -6,16 +6,26 @@ python -m tools.derive_normal_coefficients --check    fail if either differs fro
 
 from __future__ import annotations
 
-import argparse
 import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from tools.derive_coefficients import F32, F64, LEAST_MANTISSA, Format, Polynomial, Real, fit, log_ratio, mp
+from tools.derive_coefficients import (
+    F32,
+    F64,
+    LEAST_MANTISSA,
+    Format,
+    Polynomial,
+    Real,
+    fit,
+    log_ratio,
+    mp,
+    render_header,
+    write_or_check,
+)
 
-ROOT = Path(__file__).resolve().parent.parent
 HEADER, MODULE = Path("cuda_src/normal_coefficients.h"), Path("pmat/_ops/normal_coefficients.py")
 NOTICE = "Written by tools/derive_normal_coefficients.py: change that script, not this file."
 
@@ -85,17 +95,6 @@ def render_function(polynomial: Polynomial, coefficients: list[Real], error: Rea
     )
 
 
-def render_header(fitted: Sequence[Fitted]) -> str:
-    sections = [
-        f"// {NOTICE}\n#pragma once",
-        '#include "prelude.h"',
-        "namespace pm::detail {",
-        *(render_function(*each) for each in fitted),
-        "}  // namespace pm::detail",
-    ]
-    return "\n\n".join(sections) + "\n"
-
-
 def render_module(fitted: Sequence[Fitted]) -> str:
     lines = [
         f'"""The numbers in {HEADER.name}, by the size of the float in bytes, highest power first.',
@@ -117,20 +116,14 @@ def render_module(fitted: Sequence[Fitted]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description="Derive the coefficients of pmat's normal draws.")
-    parser.add_argument("--check", action="store_true", help="write nothing; fail if a file differs")
-    parser.add_argument("--root", type=Path, default=ROOT, help="the checkout to write to or check")
-    arguments = parser.parse_args(argv)
+def derive() -> dict[Path, str]:
     fitted = [(each, *fit(each)) for number_format in (F32, F64) for each in polynomials(number_format)]
-    for name, derived in {HEADER: render_header(fitted), MODULE: render_module(fitted)}.items():
-        file: Path = arguments.root / name
-        if not arguments.check:
-            file.write_text(derived)
-        elif not file.exists() or file.read_text() != derived:
-            print(f"{file} is out of date: run python -m tools.derive_normal_coefficients", file=sys.stderr)
-            return 1
-    return 0
+    header = render_header(f"// {NOTICE}", (render_function(*each) for each in fitted))
+    return {HEADER: header, MODULE: render_module(fitted)}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return write_or_check("derive_normal_coefficients", derive, argv)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ python -m tools.measure_ulp --exhaustive exp     every float32 bit pattern, and 
 from __future__ import annotations
 
 import argparse
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,6 +27,7 @@ Evaluator: TypeAlias = Callable[[str, Operands], Array]
 
 # Every error is under its function's bound, in float32 and in float64.
 BOUNDS = {"exp": 1, "log": 1, "log1p": 2, "expm1": 2, "tanh": 3, "sigmoid": 3, "softplus": 3, "pow": 1}
+BOUNDS |= {"gamma": 1, "lgamma": 2}
 
 FLOAT_TYPES: tuple[FloatType, ...] = (np.float32, np.float64)
 BATCH_SIZE = 1 << 16
@@ -35,6 +37,31 @@ LONG_DOUBLE_IS_WIDER = np.finfo(np.longdouble).nmant > np.finfo(np.float64).nman
 mp = mpmath.mp.clone()
 mp.prec = 128
 
+
+def _by_mpmath(name: str, special: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """A gamma function in any precision. `special` serves at the poles and for what is not finite."""
+
+    @functools.cache
+    def value(x: float) -> np.longdouble:
+        exact = MPMATH_FORMS[name](mp.mpf(x))
+        fraction, exponent = mp.frexp(exact)
+        wide = np.longdouble(float(fraction)) + float(fraction - float(fraction))
+        return np.ldexp(wide, max(min(exponent, 20_000), -20_000))  # type: ignore[no-any-return]
+
+    def evaluate(x: Array) -> Array:
+        result = special(x).astype(x.dtype)
+        is_ordinary = np.isfinite(x) & ((x > 0) | (x != np.floor(x)))
+        result[is_ordinary] = [value(float(each)) for each in x[is_ordinary]]
+        return result
+
+    return evaluate
+
+
+# NumPy has neither, so each value of their references takes as long as a thousand of the others.
+SLOW_FORMS = {
+    "gamma": _by_mpmath("gamma", lambda x: np.where(x == 0, 1 / x, np.where(x > 0, x, np.nan))),
+    "lgamma": _by_mpmath("lgamma", lambda x: np.where(np.isnan(x), x, np.inf)),
+}
 # Both take any precision, and the second finite operands within the function's domain only.
 NUMPY_FORMS: dict[str, Callable[..., Array]] = {
     "exp": np.exp,
@@ -45,6 +72,7 @@ NUMPY_FORMS: dict[str, Callable[..., Array]] = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(0, x),
     "pow": np.power,
+    **SLOW_FORMS,
 }
 MPMATH_FORMS: dict[str, Callable[..., Any]] = {
     "exp": mp.exp,
@@ -55,6 +83,8 @@ MPMATH_FORMS: dict[str, Callable[..., Any]] = {
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
     "softplus": lambda x: mp.log1p(mp.exp(x)),
     "pow": mp.power,
+    "gamma": mp.gamma,
+    "lgamma": lambda x: mp.loggamma(x).real,
 }
 
 
@@ -78,10 +108,16 @@ def ulp_exponent(exact: Array, dtype: FloatType) -> Array:
     return np.asarray(exponent - 1 - info.nmant)
 
 
-def ulp_errors(result: Array, exact: Array) -> Array:
+def error_scale(name: str, operands: Operands, exact: Array) -> Array:
+    """The values in whose ULPs errors are counted. Around its negative zeros, lgamma's error is absolute."""
+    return np.maximum(np.abs(exact), operands[0] < -2) if name == "lgamma" else exact
+
+
+def ulp_errors(result: Array, exact: Array, scale: Array | None = None) -> Array:
     """The distance of each result from the exact value. A wrong NaN, infinity or sign is infinitely far."""
     with np.errstate(all="ignore"):
-        errors = np.ldexp(np.abs(result - exact), -ulp_exponent(exact, result.dtype.type))
+        exponents = ulp_exponent(exact if scale is None else scale, result.dtype.type)
+        errors = np.ldexp(np.abs(result - exact), -exponents)
         rounded = exact.astype(result.dtype)
         errors[np.isnan(errors) | (np.signbit(result) != np.signbit(exact))] = np.inf
         errors[np.isinf(result) & (result == rounded) | np.isnan(result) & np.isnan(exact)] = 0
@@ -91,9 +127,10 @@ def ulp_errors(result: Array, exact: Array) -> Array:
 def mpmath_errors(name: str, operands: Operands, result: Array) -> Array:
     """The same distances as measured by mpmath. It is slow, and leaves special values to NumPy."""
     exact = wide_reference(name, operands)
-    errors = ulp_errors(result, exact)
+    scale = error_scale(name, operands, exact)
+    errors = ulp_errors(result, exact, scale)
     ordinary = np.all([np.isfinite(values) & (values != 0) for values in (*operands, result)], axis=0)
-    exponents = ulp_exponent(exact, result.dtype.type)
+    exponents = ulp_exponent(scale, result.dtype.type)
     for index in np.flatnonzero(ordinary & np.isfinite(exact)):
         value = MPMATH_FORMS[name](*(mp.mpf(float(operand[index])) for operand in operands))
         errors[index] = mp.ldexp(abs(value - float(result[index])), -int(exponents[index]))
@@ -164,6 +201,21 @@ class Sampler:
         small = self.signs() * self.binades(self.info.minexp - self.info.nmant, 0)
         return [small, self.near(-1.0), *(x - 1 for x in self.logarithm_regions())]
 
+    def gamma_regions(self) -> list[Array]:
+        # The method changes at the half integers and at 8. The whole numbers hold the poles.
+        halves = self.rng.integers(-40, 20, self.size) / 2
+        zeros = self.rng.choice([1, 2, -2.4570247382208006, -2.7476826467274127], self.size)
+        largest = self.info.max / (self.log_largest - math.log(self.log_largest))  # Where lgamma overflows.
+        return [
+            self.signs() * self.every_binade(),
+            self.uniform(0, 3),
+            self.uniform(-20, 20),
+            self.uniform(-self.log_largest / 2, self.log_largest / 2),
+            self.near(halves),
+            self.near(zeros),
+            self.near(float(largest)),
+        ]
+
     def pow_regions(self) -> list[Operands]:
         regions: list[Operands] = [
             (self.signs() * self.every_binade(), self.signs() * self.every_binade()),
@@ -184,6 +236,7 @@ class Sampler:
                 regions = self.pow_regions()
             else:
                 choices = {"log": self.logarithm_regions, "log1p": self.log1p_regions}
+                choices |= dict.fromkeys(SLOW_FORMS, self.gamma_regions)
                 regions = [(x,) for x in choices.get(name, self.exponential_regions)()]
             return tuple(np.concatenate(parts).astype(self.dtype) for parts in zip(*regions, strict=True))
 
@@ -216,7 +269,8 @@ def measure(evaluate: Evaluator, name: str, batches: Iterable[Operands]) -> Meas
         if result.dtype != operands[0].dtype:
             raise TypeError(f"{name}: {operands[0].dtype} operands gave a {result.dtype} result")
         if has_wide_reference(result.dtype.type):
-            errors = ulp_errors(result, wide_reference(name, operands))
+            exact = wide_reference(name, operands)
+            errors = ulp_errors(result, exact, error_scale(name, operands, exact))
         else:
             errors = mpmath_errors(name, operands, result)
         index = errors.argmax()
@@ -235,8 +289,10 @@ def table_row(name: str, dtype: FloatType, worst: Measurement) -> str:
 def main(argv: Sequence[str] | None = None, evaluate: Evaluator = evaluate_with_pmat) -> int:
     parser = argparse.ArgumentParser(description="Print the worst error of each math function, in ULP.")
     parser.add_argument("functions", nargs="*", help=f"any of {', '.join(BOUNDS)} (default: all)")
-    parser.add_argument("--exhaustive", action="store_true", help="try every float32, except for pow")
-    parser.add_argument("--samples", type=int, default=1_000_000, help="inputs from each region")
+    parser.add_argument("--exhaustive", action="store_true", help="try every float32, where that is feasible")
+    parser.add_argument(
+        "--samples", type=int, default=1_000_000, help="inputs from each region; a 50th for the gammas"
+    )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args(argv)
     if unknown := sorted(set(arguments.functions) - BOUNDS.keys()):
@@ -248,10 +304,11 @@ def main(argv: Sequence[str] | None = None, evaluate: Evaluator = evaluate_with_
     within_bounds = True
     for name in arguments.functions or BOUNDS:
         for dtype in FLOAT_TYPES:
-            if arguments.exhaustive and dtype is np.float32 and name != "pow":
+            if arguments.exhaustive and dtype is np.float32 and name not in ("pow", *SLOW_FORMS):
                 batches = every_float32()
             else:
-                batches = sampled_batches(name, dtype, arguments.samples, arguments.seed)
+                samples = math.ceil(arguments.samples / 50) if name in SLOW_FORMS else arguments.samples
+                batches = sampled_batches(name, dtype, samples, arguments.seed)
             worst = measure(evaluate, name, batches)
             within_bounds &= worst.error < BOUNDS[name]
             print(table_row(name, dtype, worst), flush=True)

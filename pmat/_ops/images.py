@@ -1,4 +1,4 @@
-"""Ops on batches of square images, one image in each column."""
+"""Ops on images: translated crops of a batch, and the correlation of one image with a kernel."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pmat._core import arguments
+from pmat._core import arguments, dtypes
 from pmat._core.dispatch import Result, apply, as_matrices
 from pmat._core.layout import Layout
 from pmat._core.program import Scalar
 from pmat._ops.elementwise import Data
-from pmat.backends._interface import Crop, Launch
+from pmat.backends._interface import Correlation, Crop, Launch
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT
@@ -73,3 +73,37 @@ def generate_translations(
         )
     crop = Crop(source_width, target_width, channels=x.shape[0] // source_width**2)
     return apply(_TRANSLATION, (*as_matrices(_NAME, (x, off_x, off_y)), fill), target, False, crop)
+
+
+@dataclass(frozen=True, eq=False)
+class _Correlate:
+    name: str = "correlate"
+    works_in_place: bool = False
+
+    def infer(self, operands: Sequence[Any], options: None) -> Result:
+        source, weights = operands
+        if len(source.shape) != 2 or len(weights.shape) != 2:
+            raise ValueError(
+                f"correlate: the matrix and the kernel need 2 dimensions, but have shapes {source.shape} and "
+                f"{weights.shape}"
+            )
+        if not all(extent % 2 for extent in weights.shape):
+            raise ValueError(
+                f"correlate: the kernel needs odd extents to have a centre, but has shape {weights.shape}"
+            )
+        dtype = dtypes.common([source.dtype, weights.dtype])
+        return Result(source.shape, dtype, source.order, (dtype, dtype))
+
+    def prepare(self, operands: Sequence[Any], options: None, result: Result, out: Layout) -> Launch:
+        return out.backend.correlate(Correlation(operands[0], operands[1], result.dtype, out))
+
+
+_CORRELATE = _Correlate()
+
+
+def correlate(x: Data, kernel: Data, *, target: PMAT | None = None) -> PMAT:
+    """At each element, the sum of `kernel` times the neighbourhood centred there, with zeros outside.
+
+    `kernel` has odd extents, and is not flipped as it would be in a convolution.
+    """
+    return apply(_CORRELATE, as_matrices("correlate", (x, kernel), target), target)

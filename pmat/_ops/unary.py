@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pmat._core.dispatch import apply
+from pmat._ops import numpy_gamma
 from pmat._ops.elementwise import Data, all_in_common, define, like
 
 if TYPE_CHECKING:
@@ -74,6 +75,22 @@ _SOFTPLUS = define(
 def softplus(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`log(1 + exp(x))`, without overflow."""
     return apply(_SOFTPLUS, (x,), target, inplace)
+
+
+_GAMMA = define("gamma", numpy_gamma.gamma, "pm::gamma({0})", like(np.exp), transcendental=True)
+
+
+def gamma(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The gamma function, which is `(x - 1)!` for whole `x`. It is NaN at the negative integers."""
+    return apply(_GAMMA, (x,), target, inplace)
+
+
+_LGAMMA = define("lgamma", numpy_gamma.lgamma, "pm::lgamma({0})", like(np.exp), transcendental=True)
+
+
+def lgamma(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`log(abs(gamma(x)))`, finite far beyond where `gamma` overflows. It is `inf` at the poles."""
+    return apply(_LGAMMA, (x,), target, inplace)
 
 
 _SQRT = define("sqrt", np.sqrt, "pm::sqrt({0})")

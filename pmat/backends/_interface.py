@@ -86,6 +86,26 @@ class Crop:
 
 
 @dataclass(frozen=True)
+class Correlation:
+    """Rank-2 layouts. The weights have odd extents, and `out` has the source's shape."""
+
+    source: Layout
+    weights: Layout
+    dtype: DType
+    """Each product and each partial sum is rounded to this."""
+    out: Layout
+
+    @property
+    def products(self) -> int:
+        return self.out.size * self.weights.size
+
+    @property
+    def fast_axis(self) -> int:
+        """The axis along which the source's neighbours lie closest."""
+        return int(self.source.order == "C" and self.source.shape[1] > 1)
+
+
+@dataclass(frozen=True)
 class Lookup:
     """Indices into one axis of a table. They are in range, but may be negative."""
 
@@ -180,6 +200,10 @@ class Backend(ABC):
     @abstractmethod
     def translate(self, crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout) -> Launch:
         """The launch takes the source, both rank-1 offsets, and the fill value in the source's dtype."""
+
+    @abstractmethod
+    def correlate(self, work: Correlation) -> Launch:
+        """Adds up the products in the C order of the weights. The launch takes the source and the weights."""
 
     @abstractmethod
     def draw(self, distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> Launch:

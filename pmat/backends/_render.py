@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pmat._core.dtypes import DType
 from pmat._core.program import LineFunction, Operand, Program, Scalar, Step
-from pmat.backends._interface import Fusion, LineWork, Scatter
+from pmat.backends._interface import Correlation, Fusion, LineWork, Scatter
 
 STATE_BYTES = 32
 """The most that a reducer's state takes, as `state_bytes` in reducers.h asserts."""
@@ -165,6 +165,17 @@ def line_types(work: LineWork) -> tuple[str, str, str]:
 def scaled_add(work: Scatter) -> str:
     dtypes = (work.table.dtype, work.picked.dtype, work.product_dtype, work.sum_dtype)
     return template("pm::ScaledAdd", *map(type_name, dtypes))
+
+
+def correlation_types(work: Correlation) -> list[str]:
+    return [type_name(each.dtype) for each in (work, work.out, work.source, work.weights)]
+
+
+def correlation_words(work: Correlation, fast_axis: int) -> list[int]:
+    """`struct Correlation`, for a kernel whose neighbouring lanes run along `fast_axis`."""
+    pairs = work.out.shape, work.out.strides, work.source.strides
+    by_speed = [pair[axis] for pair in pairs for axis in (fast_axis, 1 - fast_axis)]
+    return [*by_speed, *work.weights.shape, *work.weights.strides, fast_axis]
 
 
 def self_contained(source: str) -> str:

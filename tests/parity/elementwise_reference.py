@@ -11,7 +11,7 @@ import numpy as np
 
 from tests import paths
 from tests.parity.harness import Expected, ulps
-from tools.measure_ulp import BOUNDS, NUMPY_FORMS
+from tools.measure_ulp import BOUNDS, NUMPY_FORMS, error_scale
 
 EXACT_PATHS = (paths.COMPILED, paths.CUDA, paths.UNPOOLED)
 NUMPY_ULPS = 8  # NumPy's own functions, alone or composed, which the plain path uses.
@@ -113,7 +113,7 @@ def reference(name, *inputs):
             ]
         if dtype.kind == "f" and name in NUMPY_FORMS:
             values = NUMPY_FORMS[name](*(x.astype(np.longdouble) for x in inputs))
-            unit = ulps(values, dtype)
+            unit = ulps(error_scale(name, inputs, values), dtype)
             return Expected(values, dtype, BOUNDS[name] * unit, NUMPY_ULPS * unit, EXACT_PATHS)
         if dtype.kind == "f" and name in ("floor_divide", "remainder"):
             return Expected(EXACT[name][0](*inputs), dtype)

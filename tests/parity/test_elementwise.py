@@ -19,7 +19,15 @@ def arity(name):
     return sum(parameter.kind != parameter.KEYWORD_ONLY for parameter in parameters)
 
 
-@pytest.mark.parametrize(("name", "dtype"), harness.ops_and_dtypes(RECORDS))
+# The gamma functions take longest to compile, and treat integers as `exp` does.
+CASES = [
+    *harness.ops_and_dtypes(RECORDS.keys() - {"gamma", "lgamma"}),
+    *itertools.product(["gamma", "lgamma"], ["float32", "float64"]),
+    ("lgamma", "int32"),
+]
+
+
+@pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_every_layout_and_destination(name, dtype):
     rng = harness.generator(name, dtype)
     inputs = [harness.mixed_values(rng, harness.SHAPE, dtype) for _ in range(arity(name))]

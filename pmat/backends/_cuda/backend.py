@@ -15,7 +15,16 @@ from pmat.backends._cuda import draws, driver, elementwise, fused, images, lines
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.pool import Loan, Pointer
 from pmat.backends._cuda.streams import Stream
-from pmat.backends._interface import Crop, DeviceBackend, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat.backends._interface import (
+    Correlation,
+    Crop,
+    DeviceBackend,
+    Fusion,
+    Launch,
+    LineWork,
+    Lookup,
+    Scatter,
+)
 from pmat.backends._lanes import Lane
 
 
@@ -122,6 +131,9 @@ class CudaBackend(DeviceBackend):
 
     def translate(self, crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout) -> Launch:
         return images.translate(self.device, crop, source, offsets, out)
+
+    def correlate(self, work: Correlation) -> Launch:
+        return images.correlate(self.device, work)
 
     def draw(self, distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> Launch:
         return draws.draw(self.device, distribution, dtype, operands, out)

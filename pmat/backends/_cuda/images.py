@@ -1,4 +1,4 @@
-"""The plan for translated crops."""
+"""The plans for translated crops and for correlation."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._geometry import Axis, pieces
-from pmat.backends._interface import Crop, Launch
+from pmat.backends._interface import Correlation, Crop, Launch
 from pmat.backends._render import template, type_name
 
 _THREADS, _ELEMENTS_EACH = 256, 4
@@ -37,3 +37,19 @@ def translate(
     call = template("pm::translate", type_name(source.dtype), type_name(out.dtype), index, images_are_fastest)
     entry = Entry(call, parameters, _THREADS, pieces(out.size, _THREADS * _ELEMENTS_EACH))
     return kernel.launchers(device, "gpu_translate.cuh", [entry])[0]
+
+
+def correlate(device: Device, work: Correlation) -> Launch:
+    arrays, shape = (work.out, work.source, work.weights), work.out.shape
+    bundles = [shape[work.fast_axis], pieces(shape[1 - work.fast_axis], _ELEMENTS_EACH)]
+    # A coordinate goes past the image's edge by less than the size of the weights.
+    spans = [(high - low) // each.dtype.itemsize for each in arrays for low, high in [each.byte_bounds()]]
+    index = _render.index_type(max(work.out.size + work.weights.size, *spans))
+    parameters = [
+        Parameter("pm::Correlation", fixed=_render.correlation_words(work, work.fast_axis)),
+        Parameter("pm::Extents<2>", fixed=kernel.extents(bundles, index)),
+        *(Parameter(f"pm::Stored<{type_name(each.dtype)}>*", "Q") for each in arrays),
+    ]
+    call = template("pm::correlate", *_render.correlation_types(work), index, _ELEMENTS_EACH)
+    entry = Entry(call, parameters, _THREADS, pieces(bundles[0] * bundles[1], _THREADS))
+    return kernel.launchers(device, "gpu_correlate.cuh", [entry])[0]

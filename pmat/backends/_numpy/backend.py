@@ -14,8 +14,8 @@ from pmat._core.dtypes import DType, HostArray
 from pmat._core.layout import Layout
 from pmat._core.program import Function, Operand, Program
 from pmat.backends import _lookup
-from pmat.backends._interface import Backend, Crop, Fusion, Launch, LineWork, Lookup, Scatter
-from pmat.backends._numpy import draws, kernels, lines, plain, products
+from pmat.backends._interface import Backend, Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat.backends._numpy import correlation, draws, kernels, lines, plain, products
 from pmat.errors import BackendError
 
 if TYPE_CHECKING:
@@ -140,6 +140,9 @@ class NumpyBackend(Backend):
         return (
             kernels.translate(toolchain, crop, source, offsets, out) if toolchain else plain.translate(crop)
         )
+
+    def correlate(self, work: Correlation) -> Launch:
+        return correlation.correlate(self._toolchain_for(work.products, []), work)
 
     def draw(self, distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> Launch:
         return draws.draw(self._toolchain_for(out.size, [distribution]), distribution, dtype, operands, out)
