@@ -24,6 +24,7 @@ from pmat._creation import (
     zeros,
     zeros_like,
 )
+from pmat._exchange import from_dlpack
 from pmat._facade import PMAT
 from pmat._files import load, save
 from pmat._fusion.fuse import fuse
@@ -95,6 +96,7 @@ __all__ = [
     "expm1",
     "eye",
     "floor",
+    "from_dlpack",
     "full",
     "full_like",
     "fuse",

@@ -1,4 +1,4 @@
-"""How a matrix is copied, pickled and lent to other libraries."""
+"""How a matrix is copied, pickled, and exchanged with other libraries."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import copyreg
 import operator
 from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
-from pmat import _pickling
+from pmat import _lending, _pickling
+from pmat._core import dlpack, foreign
 from pmat._core.matrix import Matrix
+from pmat._ops import copying
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT
@@ -33,3 +35,34 @@ class Exchange(Matrix):
         self._facade.__init__(cast("PMAT", self), values, copy=False, name=state["name"])
         if "attributes" in state:
             vars(self).update(state["attributes"])
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule over this matrix's memory, as the array API standard describes."""
+        return _lending.as_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self._layout)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Version 3 of the CUDA array interface. A matrix on the host has no such attribute."""
+        return _lending.as_cuda_array(self)
+
+
+def from_dlpack(x: Any, typ: str | None = None, *, copy: bool | None = None) -> PMAT:
+    """A matrix over the memory of `x`, which has `__dlpack__` or is a capsule.
+
+    It stays where it is unless `typ` says otherwise. `copy` is True for always, False for never, and None for
+    only if need be.
+    """
+    if not isinstance(x, Matrix):
+        with foreign.refusals("from_dlpack", x, BufferError):
+            x = foreign.from_dlpack("from_dlpack", x, must_share=copy is not None and not copy)
+    return copying.converted("from_dlpack", x, typ, None, copy)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core import deferral, dtypes, memory
+from pmat._core import deferral, dlpack, dtypes, memory
 from pmat._core.dtypes import DType, HostArray
+from pmat._core.failures import blaming
 from pmat._core.layout import Layout, Shape, dense_strides, strided
 from pmat._core.matrix import Matrix, wrap
 from pmat.backends import _selection
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from pmat._facade import PMAT
 
 _PYTHON_DATA = (list, tuple, range, int, float)
+_NUMPY_DATA = (np.ndarray, np.generic)
 _KNOWN_DATA = (Matrix, *_PYTHON_DATA, complex)
 
 
@@ -25,6 +29,7 @@ def is_array_like(data: object) -> bool:
     return (
         isinstance(data, _KNOWN_DATA)
         or hasattr(data, "__array__")
+        or hasattr(data, "__dlpack__")
         or hasattr(data, "__cuda_array_interface__")
     )
 
@@ -38,10 +43,51 @@ def wrapped(name: str, data: Any, dtype: DType | None = None, *, must_share: boo
     """`data` where it lies. `dtype` is used only for data whose own dtype is unsupported or unsettled."""
     if isinstance(data, Matrix._facade):
         return data
-    if (interface := getattr(data, "__cuda_array_interface__", None)) is not None:
-        return _device_matrix(name, data, interface)
+    if isinstance(data, _NUMPY_DATA) or not hasattr(data, "__dlpack__"):
+        return _array_matrix(name, data, dtype, must_share)
+    with refusals(name, data, ValueError):
+        # DLPack comes last, since the others take more: float16, and a tensor on a GPU that is not current.
+        # But PyTorch's `__array__` cannot promise to share.
+        if hasattr(data, "__cuda_array_interface__") or (hasattr(data, "__array__") and not must_share):
+            return _array_matrix(name, data, dtype, must_share)
+        return from_dlpack(name, data, must_share=must_share)
 
-    array = _host_array(name, data, dtype, must_share)
+
+@contextmanager
+def refusals(name: str, data: object, kind: type[Exception]) -> Iterator[None]:
+    """Another library's reason for keeping its array, such as that it requires a gradient, gets our name."""
+    try:
+        yield
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        if str(error).startswith(f"{name}: "):
+            raise
+        kind = TypeError if isinstance(error, TypeError) else kind
+        raise kind(f"{name}: the {type(data).__name__} refused to give its data: {error}") from error
+
+
+def _array_matrix(name: str, data: Any, dtype: DType | None, must_share: bool) -> PMAT:
+    if (interface := getattr(data, "__cuda_array_interface__", None)) is not None:
+        return _awaited(name, _device_matrix(name, data, interface))
+    return _host_matrix(name, _host_array(name, data, dtype, must_share), dtype, must_share)
+
+
+def from_dlpack(name: str, source: Any, *, must_share: bool) -> PMAT:
+    """A matrix over the memory of a capsule, or of an array that gives one."""
+    is_bare = dlpack.is_capsule(source)
+    region, gpu = dlpack.consume(name, source if is_bare else dlpack.request(name, source, must_share))
+    if gpu is None:
+        return _host_matrix(name, region.as_array(), None, must_share)
+    matrix = _device_matrix(name, region, region.__array_interface__, gpu)
+    if is_bare:  # Its producer was told of no stream.
+        return _awaited(name, matrix)
+    from pmat.backends._cuda import sharing
+
+    with blaming(name):
+        sharing.join_default_stream(matrix._layout.backend, matrix._data)
+    return matrix
+
+
+def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: bool) -> PMAT:
     if dtype is not None and dtypes.native_form(array.dtype) is None and array.dtype.kind in "fO":
         native = dtypes.FLOAT64 if array.dtype.kind == "f" else dtype
     else:
@@ -102,7 +148,7 @@ def _refuse_masked_cells(name: str, data: Any) -> None:
             _refuse_masked_cells(name, item)
 
 
-def _device_matrix(name: str, owner: object, interface: dict[str, Any]) -> PMAT:
+def _device_matrix(name: str, owner: object, interface: dict[str, Any], gpu: int | None = None) -> PMAT:
     if interface.get("mask") is not None:
         raise ValueError(f"{name}: the device array is masked, and a matrix has no mask")
     given = np.dtype(interface["typestr"])
@@ -112,9 +158,16 @@ def _device_matrix(name: str, owner: object, interface: dict[str, Any]) -> PMAT:
     if not given.isnative or any(offset % dtype.itemsize for offset in (address, *strides)):
         raise ValueError(f"{name}: the device array is unaligned or in a foreign byte order; copy it first")
 
-    backend = _selection.owner_of(name, address)
+    backend = _selection.owner_of(name, address, gpu)
     layout = _shared_layout(backend, dtype, shape, tuple(map(int, strides)), not read_only)
     return wrap(backend.adopt(owner, address, layout), layout)
+
+
+def _awaited(name: str, matrix: PMAT) -> PMAT:
+    """Waits for the whole GPU. That covers a stream which the producer names, and many name none."""
+    with blaming(name):
+        matrix._layout.backend.synchronize()
+    return matrix
 
 
 def _shared_layout(

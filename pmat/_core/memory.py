@@ -25,15 +25,30 @@ def host_address(array: HostArray) -> int:
 class Region:
     """Presents memory to NumPy as an array, and keeps its owner alive."""
 
-    def __init__(self, address: int, dtype: str, shape: Shape, strides: Shape, owner: object = None):
+    def __init__(
+        self,
+        address: int,
+        dtype: str,
+        shape: Shape,
+        strides: Shape,
+        owner: object = None,
+        *,
+        read_only: bool = False,
+    ):
         self.owner = owner
         self.__array_interface__: dict[str, Any] = {
             "version": 3,
-            "data": (address, False),
+            "data": (address, read_only),
             "typestr": dtype,
             "shape": shape,
             "strides": strides,
         }
+
+    def as_array(self) -> HostArray:
+        interface = self.__array_interface__
+        if 0 not in interface["shape"]:
+            return np.asarray(self)
+        return np.empty(interface["shape"], interface["typestr"])  # NumPy misreads the address 0.
 
 
 def arrays_overlap(first: HostArray | Region, second: HostArray | Region) -> bool:

@@ -79,13 +79,17 @@ def heir_of(name: str, device_id: int | None) -> Backend:
     return _started.get(f"cuda:{device_id}", chosen)
 
 
-def owner_of(name: str, address: int) -> Backend:
-    """The device that holds another library's array, once all work that may write it has finished."""
+def owner_of(name: str, address: int, index: int | None) -> Backend:
+    """The device that holds another library's array. An empty one has no address, and may give an `index`."""
     from pmat.backends._cuda import driver
     from pmat.backends._cuda.backend import CudaBackend
 
-    with blaming(name):
-        index, context = driver.home_of(address) if address else (0, 0)
+    context = 0
+    if address:
+        with blaming(name):
+            index, context = driver.home_of(address)
+    elif index is None:
+        index = default(name).device_id or 0
     backend = _device(name, index)
     assert isinstance(backend, CudaBackend)
     if context not in (0, backend.device.context.handle):
@@ -93,8 +97,6 @@ def owner_of(name: str, address: int) -> Backend:
             f"{name}: the device array is not in its GPU's primary context, so work on it cannot be ordered; "
             "import pycuda.autoprimaryctx in place of pycuda.autoinit"
         )
-    with blaming(name):
-        backend.synchronize()  # Not every library names the stream that it is writing on.
     return backend
 
 

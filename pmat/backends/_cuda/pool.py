@@ -1,6 +1,7 @@
 """Device memory. A block that is dropped only joins a list, which is safe in any thread and at any time.
 
 A block is handed out again at once, with the record of its use, so that its next use queues after its last.
+Another library's use leaves no record, so a block that was lent is handed out only after a wait for the GPU.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ _FINEST_STEP, _COARSEST_STEP = 512, 32 << 20
 class Block:
     """Some device memory, and the record of its use that streams.py keeps."""
 
-    __slots__ = ("address", "allocation", "last_write", "lease", "nbytes", "reads")
+    __slots__ = ("address", "allocation", "last_write", "lease", "nbytes", "reads", "was_lent")
 
     def __init__(self, allocation: Any = 0) -> None:
         self.allocation, self.address = allocation, int(allocation)
@@ -31,6 +32,7 @@ class Block:
         self.lease: _Lease | None = None
         self.last_write: tuple[Stream, int] | None = None
         self.reads: dict[Stream, int] = {}
+        self.was_lent = False
 
 
 class Pointer:
@@ -97,6 +99,9 @@ class Pool:
             pointer = Pointer(block.address, block)
             block.nbytes, block.lease = nbytes, _Lease(pointer, free.append)
             block.lease.block = block
+            if block.was_lent:
+                self._device.synchronize()
+                block.was_lent = False
             return pointer
 
         return allocate

@@ -41,6 +41,10 @@ class Stream:
             event, self._waited_for[other] = other._mark()
             event.hold_back(self.handle)
 
+    def hold_back(self, handle: int) -> None:
+        """Make another library's stream wait for all that is queued here."""
+        self._mark()[0].hold_back(handle)
+
     def wait(self, other: Stream) -> None:
         """Wait for all that is queued on a stream of any device."""
         event, _ = other._device.call(other._mark)
@@ -87,6 +91,11 @@ class Streams:
                 if isinstance(operand, Pointer):
                     _order(stream, operand, writes=position in written)
         work(stream)
+
+    def note_default_write(self, pointer: Pointer) -> None:
+        if self._all:
+            self._default.queued += 1
+            _order(self._default, pointer, writes=True)
 
 
 def _order(stream: Stream, pointer: Pointer, *, writes: bool) -> None:
