@@ -40,15 +40,28 @@ def _cuda() -> str:
     return "\n".join(lines)
 
 
-def _device(index: int) -> str:
+def _gpu(index: int) -> CudaBackend:
     backend = _selection.named("start", f"cuda:{index}")
     assert isinstance(backend, CudaBackend)
+    return backend
+
+
+def _device(index: int) -> str:
+    backend = _gpu(index)
     pmat.ones(1, "float32", backend.name).item()  # Proves that a kernel compiles, loads and runs.
     handle, compiler = backend.device.handle, backend.device.compiler
     return (
         f"{handle.name()}, {handle.total_memory() / 2**30:.0f} GiB, {compiler.target}, "
         f"NVRTC {compiler.version[0]}.{compiler.version[1]}, cuBLAS {_state(lambda: backend.cublas.version)}"
     )
+
+
+def _binding() -> str:
+    """Only one that was asked for has to load, and only where there is a GPU."""
+    name = _environment.blas_name()
+    if name != "nvmath" and "cuda" in pmat.available_backends():
+        _gpu(0).cublas  # noqa: B018 (loads it)
+    return name
 
 
 def _state(describe: Callable[..., object], *arguments: object) -> str:
@@ -64,6 +77,7 @@ def main() -> int:
         "default backend": _state(pmat.get_backend),
         "floatX": _state(_environment.float_name),
         "threads": _state(_environment.thread_count),
+        "cuBLAS binding": _state(_binding),
     }
     rows = {
         "pmat": f"{pmat.__version__} on Python {platform.python_version()}",

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
-from typing import Any
-
 from pmat._core.layout import Layout
 from pmat._core.program import Scalar
 from pmat.backends import _render
-from pmat.backends._cuda import kernel
+from pmat.backends._cuda import bindings, kernel
 from pmat.backends._cuda.device import Device
-from pmat.backends._cuda.driver import INSTALL
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._cuda.streams import Stream
@@ -19,38 +15,18 @@ from pmat.backends._interface import Launch
 from pmat.errors import BackendError
 
 _TILE_SIDE = 16
-_NOT_INITIALIZED, _ALLOCATION_FAILED = 1, 3
 
 
 class Cublas:
-    """One device's handle. It stays in cuBLAS's default math mode, which does not use TF32."""
+    """One device's handle."""
 
     def __init__(self, device: Device) -> None:
         self._device, self._stream = device, 0
-        try:
-            from nvmath.bindings import cublas
-
-            self._api = cublas
-            self._handle = device.call(self._call, cublas.create)
-        except BackendError:
-            raise
-        except (ImportError, OSError, RuntimeError) as error:
-            raise BackendError(f"cuBLAS did not load ({str(error).splitlines()[0]}). {INSTALL}") from None
+        self._binding = device.call(bindings.chosen)
 
     @property
     def version(self) -> int:
-        return int(self._device.call(self._call, self._api.get_version, self._handle))
-
-    def _call(self, function: Any, *arguments: Any) -> Any:
-        try:
-            return function(*arguments)
-        except self._api.cuBLASError as error:
-            # Creating a handle on a full device often reports the first of these.
-            if error.status in (_NOT_INITIALIZED, _ALLOCATION_FAILED):
-                raise MemoryError("cuBLAS is out of device memory") from error
-            raise BackendError(
-                f"cuBLAS reported {error}. Check that it suits the driver's version"
-            ) from error
+        return self._device.call(self._binding.version)
 
     def matmul(self, left: Layout, right: Layout, out: Layout) -> Launch:
         (left_order, left_lead), (right_order, right_lead), (order, lead) = map(
@@ -61,23 +37,22 @@ class Cublas:
         swapped = order == "C"
         turns = int(left_order != order), int(right_order != order)
         sizes = (*turns[::-1], columns, rows, inner) if swapped else (*turns, rows, columns, inner)
-        gemm, coefficients = (
-            (self._api.sgemm_64, ctypes.c_float * 2)
-            if out.dtype.itemsize == 4
-            else (self._api.dgemm_64, ctypes.c_double * 2)
-        )
+        if (largest := max(*sizes, left_lead, right_lead, lead)) > self._binding.largest_size:
+            raise BackendError(
+                f"{self._binding.name} takes sizes and strides up to {self._binding.largest_size:,}, but "
+                f"this product has one of {largest:,}; unset PMAT_BLAS"
+            )
+        gemm = self._binding.gemm(out.dtype)
 
         def launch(target: Pointer, a: Pointer, b: Pointer, alpha: float, beta: float) -> None:
-            factors = (a.address, left_lead), (b.address, right_lead)
-            scales = coefficients(alpha, beta)
-            at = ctypes.addressof(scales)
-            arguments = (*sizes, at, *factors[swapped], *factors[not swapped], at + out.dtype.itemsize)
+            first, second = (a.address, left_lead), (b.address, right_lead)
+            factors = second + first if swapped else first + second
 
             def multiply(stream: Stream) -> None:
                 if stream.handle != self._stream:
-                    self._call(self._api.set_stream, self._handle, stream.handle)
+                    self._binding.set_stream(stream.handle)
                     self._stream = stream.handle
-                self._call(gemm, self._handle, *arguments, target.address, lead)
+                gemm(sizes, alpha, factors, beta, (target.address, lead))
 
             self._device.submit(multiply, target, a, b)
 

@@ -1,0 +1,135 @@
+"""The two packages through which cuBLAS can be called. The device's context must be current throughout."""
+
+from __future__ import annotations
+
+import ctypes
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from pmat import _environment
+from pmat._core.dtypes import FLOAT32, DType
+from pmat.backends._cuda.driver import INSTALL
+from pmat.errors import BackendError
+
+Gemm: TypeAlias = Callable[[tuple[int, ...], float, tuple[int, ...], float, tuple[int, int]], None]
+"""Takes BLAS's arguments in BLAS's order: turns and sizes, alpha, the two factors, beta, and the result."""
+
+_CHECK_VERSION = "Check that it suits the driver's version"
+_SKCUDA_EXTRA = "Install pmat with its skcuda extra"
+
+
+class Binding(ABC):
+    """A package, and one cuBLAS handle. That stays in the default math mode, which does not use TF32."""
+
+    name: str
+    largest_size: int
+    _error: type[Exception]
+
+    @abstractmethod
+    def version(self) -> int: ...
+
+    @abstractmethod
+    def set_stream(self, stream: int) -> None: ...
+
+    @abstractmethod
+    def gemm(self, dtype: DType) -> Gemm: ...
+
+    @abstractmethod
+    def _is_out_of_memory(self, error: Any) -> bool:
+        """Creating a handle on a full device often reports that cuBLAS is not initialised."""
+
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except self._error as error:
+            if self._is_out_of_memory(error):
+                raise MemoryError("cuBLAS is out of device memory") from error
+            reason = str(error) or type(error).__name__
+            raise BackendError(f"cuBLAS reported {reason}. {_CHECK_VERSION}") from error
+
+
+class _Nvmath(Binding):
+    name, largest_size = "nvmath", 2**63 - 1
+
+    def __init__(self) -> None:
+        try:
+            from nvmath.bindings import cublas
+
+            self._api, self._error = cublas, cublas.cuBLASError
+            self._handle = self._call(cublas.create)
+        except BackendError:
+            raise
+        except (ImportError, OSError, RuntimeError) as error:
+            raise BackendError(f"cuBLAS did not load ({str(error).splitlines()[0]}). {INSTALL}") from None
+
+    def version(self) -> int:
+        return int(self._call(self._api.get_version, self._handle))
+
+    def set_stream(self, stream: int) -> None:
+        self._call(self._api.set_stream, self._handle, stream)
+
+    def gemm(self, dtype: DType) -> Gemm:
+        function = self._api.sgemm_64 if dtype == FLOAT32 else self._api.dgemm_64
+        pair = (ctypes.c_float if dtype == FLOAT32 else ctypes.c_double) * 2
+
+        def gemm(sizes: Any, alpha: float, factors: Any, beta: float, out: Any) -> None:
+            scales = pair(alpha, beta)
+            at = ctypes.addressof(scales)
+            self._call(function, self._handle, *sizes, at, *factors, at + dtype.itemsize, *out)
+
+        return gemm
+
+    def _is_out_of_memory(self, error: Any) -> bool:
+        statuses = self._api.Status
+        return error.status in (statuses.NOT_INITIALIZED, statuses.ALLOC_FAILED)
+
+
+class _Skcuda(Binding):
+    name, largest_size = "skcuda", 2**31 - 1
+
+    def __init__(self) -> None:
+        try:
+            # It warns of its own age, and that its import creates a handle.
+            with warnings.catch_warnings(action="ignore"):
+                from skcuda import cublas
+        except Exception as error:  # Its import runs code against three libraries.
+            raise BackendError(
+                f"PMAT_BLAS is skcuda, but scikit-cuda did not load ({str(error) or type(error).__name__}). "
+                f"{_cure(error)}, or unset PMAT_BLAS"
+            ) from None
+        self._api, self._error = cublas, cublas.cublasError
+        self._handle = self._call(cublas.cublasCreate)
+
+    def version(self) -> int:
+        return int(self._call(self._api.cublasGetVersion, self._handle))
+
+    def set_stream(self, stream: int) -> None:
+        self._call(self._api.cublasSetStream, self._handle, stream)
+
+    def gemm(self, dtype: DType) -> Gemm:
+        function = self._api.cublasSgemm if dtype == FLOAT32 else self._api.cublasDgemm
+        return lambda sizes, alpha, factors, beta, out: self._call(
+            function, self._handle, *sizes, alpha, *factors, beta, *out
+        )
+
+    def _is_out_of_memory(self, error: Any) -> bool:
+        return isinstance(error, self._api.cublasNotInitialized | self._api.cublasAllocFailed)
+
+
+def _cure(error: Exception) -> str:
+    if isinstance(error, ImportError) and error.name == "pkg_resources":
+        return f"It needs pkg_resources, which setuptools has only before release 81. {_SKCUDA_EXTRA}"
+    if isinstance(error, OSError):
+        return (
+            "It opens libcublas.so, libcudart.so and libcuda.so by those unversioned names. "
+            "Put a folder with such links on LD_LIBRARY_PATH, as docs/cuda.md describes"
+        )
+    if isinstance(error, AttributeError) or type(error).__module__.startswith("skcuda"):
+        return f"That came from cuBLAS or the CUDA runtime. {_CHECK_VERSION}"
+    return _SKCUDA_EXTRA
+
+
+def chosen() -> Binding:
+    return _Skcuda() if _environment.blas_name() == "skcuda" else _Nvmath()
