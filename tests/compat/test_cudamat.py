@@ -8,6 +8,7 @@ from scipy import ndimage, special
 import pmat
 from pmat.compat import cudamat as cm
 from pmat.compat.cudamat import CUDAMatException, CUDAMatrix
+from tests.compat.checks import without_allocation
 from tests.processes import output_of
 
 RNG = np.random.default_rng(0)
@@ -36,13 +37,6 @@ def uploaded(arguments):
 
 def blank(shape):
     return CUDAMatrix(np.full(shape, np.nan))
-
-
-def without_allocation(call, *arguments, **keywords):
-    before = pmat.memory_stats()["allocations"]
-    result = call(*arguments, **keywords)
-    assert pmat.memory_stats()["allocations"] == before
-    return result
 
 
 def name_of(case):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import pmat
 from pmat.compat import urbansim
 from pmat.compat.urbansim import PMAT
+from tests.compat.checks import without_allocation
 from tests.processes import output_of
 
 A = np.asfortranarray([[-1.5, 2.0, 0.0], [4.0, -5.0, -6.25]])
@@ -96,9 +97,7 @@ def test_arithmetic_broadcasts_and_reuses_memory_when_asked(typ, name, reference
     assert_holds(getattr(PMAT(A.copy("F")), name)(operand, inplace=True), expected, typ)
     assert_holds(m, A, typ)
 
-    before = pmat.memory_stats()["allocations"]
-    assert getattr(m, name)(operand, inplace=True) is m
-    assert pmat.memory_stats()["allocations"] == before
+    assert without_allocation(getattr(m, name), operand, inplace=True) is m
     assert_holds(m, expected, typ)
     assert_holds(operand, other, typ)
 
