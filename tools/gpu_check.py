@@ -7,12 +7,18 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-PYTEST = [sys.executable, "-m", "pytest", "-q", "--real-gpu", "--tb=short", "-p", "no:cacheprovider"]
+SECONDS = 530
+PYTEST = [
+    *(sys.executable, "-m", "pytest", "-q", "--real-gpu", "--tb=short", "-rfEs", "-p", "no:cacheprovider"),
+    # The plugin reads the whole of a subprocess's error.
+    *("-p", "tools.gpu_check_plugin", "-o", "verbosity_assertions=2"),
+]
 # The Python at hand may have pytest plugins of its own, which have no say here.
 ENVIRONMENT = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 NEEDS = {
@@ -22,9 +28,23 @@ NEEDS = {
     "hypothesis": "hypothesis",
     "mpmath": "mpmath",
 }
+# Where one of these is missing, the tests that import it are skipped, and the summary says so.
+OPTIONAL = [
+    *("cupy", "torch", "dask", "distributed", "urbansim", "choicemodels", "skcuda"),
+    *("pandas", "scipy", "sklearn", "matplotlib", "tqdm"),
+]
 
 # These test the tools around pmat, and gain nothing from a GPU.
-NOT_FOR_A_GPU = ["fake_gpu*", "packaging", "nvrtc", "kernel_cache", "public_api", "benchmarks", "shapes"]
+NOT_FOR_A_GPU = [
+    "fake_gpu*",
+    "packaging",
+    "nvrtc",
+    "kernel_cache",
+    "public_api",
+    "benchmarks",
+    "shapes",
+    "skcuda",
+]
 GPU_TESTS = ["tests", *(f"--ignore-glob=*/test_{name}.py" for name in NOT_FOR_A_GPU)]
 # One of each kind of kernel. Most also run with the pool off, so that an overrun leaves its allocation.
 SANITIZED = [
@@ -45,16 +65,18 @@ SANITIZED = [
 class Step(NamedTuple):
     name: str
     command: list[str]
-    seconds: int
+    seconds: int = SECONDS
+
+
+def missing_packages() -> list[str]:
+    return [module for module in OPTIONAL if not find_spec(module)]
 
 
 def stages() -> list[list[Step]]:
-    """The steps of one stage run side by side. The stages' limits add up to less than 9 minutes."""
-    workers = (
-        ["-p", "xdist.plugin", "-n", str(max(min((os.cpu_count() or 1) - 2, 12), 2))]
-        if find_spec("xdist")
-        else []
-    )
+    """The steps of one stage run side by side. The last stage gets all the time that the others leave."""
+    # Each sanitizer keeps a core busy. Tests differ so much in length that idle workers must take some over.
+    count = max(min(len(os.sched_getaffinity(0)) - 2, 14), 2)
+    workers = ["-p", "xdist.plugin", "-n", str(count), "--dist=worksteal"] if find_spec("xdist") else []
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     # Tests provoke driver errors on purpose, and so does cuBLAS as it starts.
     sanitize = [
@@ -67,17 +89,6 @@ def stages() -> list[list[Step]]:
         [Step("report", [sys.executable, "-m", "pmat"], 20)],
         [
             Step(
-                "parity, thread, fork and exit tests",
-                [*PYTEST, *workers, *GPU_TESTS, "-m", "not huge and not stand_in"],
-                330,
-            ),
-            *(
-                Step(f"compute-sanitizer {tool}", [*sanitize, f"--tool={tool}", *PYTEST, *SANITIZED], 330)
-                for tool in ("memcheck", "racecheck")
-            ),
-        ],
-        [
-            Step(
                 "multi-gigabyte tests",
                 [*PYTEST, *GPU_TESTS, "-m", "huge", "-k", "not plain and not compiled"],
                 40,
@@ -86,12 +97,24 @@ def stages() -> list[list[Step]]:
         [Step("bandwidth", [sys.executable, "-m", "benchmarks.gpu_bandwidth"], 40)],
         [Step("peers", [sys.executable, "-m", "benchmarks.peers", "--typ=cuda"], 80)],
         [Step("lookups and feeds", [sys.executable, "-m", "benchmarks.training_pieces", "--typ=cuda"], 20)],
+        [
+            Step(
+                "parity, thread, fork and exit tests",
+                [*PYTEST, *workers, *GPU_TESTS, "-m", "not huge and not stand_in"],
+            ),
+            Step("exchange with CuPy and PyTorch", [*PYTEST, "tests/gpu_libraries.py"]),
+            *(
+                Step(f"compute-sanitizer {tool}", [*sanitize, f"--tool={tool}", *PYTEST, *SANITIZED])
+                for tool in ("memcheck", "racecheck")
+            ),
+        ],
     ]
 
 
-def run(step: Step) -> tuple[bool, str, str]:
+def run(step: Step, deadline: float) -> tuple[bool, str, str]:
     """Whether the step passed, its verdict, and its output."""
     began = time.monotonic()
+    seconds = max(min(step.seconds, deadline - began), 0)
     try:
         process = subprocess.Popen(
             step.command,
@@ -109,15 +132,16 @@ def run(step: Step) -> tuple[bool, str, str]:
             f"{step.command[0]} is missing; it comes with the CUDA toolkit\n",
         )
     try:
-        output, _ = process.communicate(timeout=step.seconds)
+        output, _ = process.communicate(timeout=seconds)
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
-        return False, f"FAILED: stopped after {step.seconds} s", process.communicate()[0]
+        return False, f"FAILED: stopped after {seconds:.0f} s", process.communicate()[0]
     passed = process.returncode == 0
     return passed, f"{'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s", output
 
 
 def main() -> int:
+    deadline = time.monotonic() + SECONDS
     if missing := [package for module, package in NEEDS.items() if not find_spec(module)]:
         print(f"gpu-check: {sys.executable} lacks {', '.join(missing)}. Install pmat[cuda,test] in it")
         return 2
@@ -133,10 +157,14 @@ def main() -> int:
     verdicts = []
     for steps in stages():
         with ThreadPoolExecutor(len(steps)) as pool:
-            for step, (passed, verdict, output) in zip(steps, pool.map(run, steps), strict=True):
+            for step, (passed, verdict, output) in zip(
+                steps, pool.map(partial(run, deadline=deadline), steps), strict=True
+            ):
                 print(f"== {step.name}\n{output}", flush=True)
                 verdicts.append((passed, f"{step.name}: {verdict}"))
     print("\n".join(["== summary", *(line for _, line in verdicts)]))
+    if missing := missing_packages():
+        print(f"NOT CHECKED: the tests that need {', '.join(missing)}, which {sys.executable} lacks")
     return 0 if all(passed for passed, _ in verdicts) else 1
 
 

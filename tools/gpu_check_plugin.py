@@ -1,0 +1,43 @@
+"""How pytest runs under `make gpu-check`, where time is short and nothing can be installed."""
+
+import re
+from collections.abc import Generator
+from typing import TypeVar
+
+import pytest
+
+from tools.gpu_check import missing_packages
+
+_Report = TypeVar("_Report", pytest.CollectReport, pytest.TestReport)
+_CPU_PATHS = ("plain", "compiled")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Leave a test's runs on the CPU to `make test`. Those that compare the CPU with CUDA have no `path`."""
+    kept: list[pytest.Item] = []
+    dropped: list[pytest.Item] = []
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        (dropped if parameters.get("path", parameters.get("exact_path")) in _CPU_PATHS else kept).append(item)
+    items[:] = kept
+    config.hook.pytest_deselected(items=dropped)
+
+
+def _skipped_if_a_package_is_missing(report: _Report) -> _Report:
+    """It goes by the failure's text, so as to cover an import in a subprocess too."""
+    if report.failed:
+        for package in missing_packages():
+            if re.search(rf"No module named \\?'{package}\b", report.longreprtext):
+                report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{package} is not installed")
+                break
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    return _skipped_if_a_package_is_missing((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    return _skipped_if_a_package_is_missing((yield))
