@@ -9,7 +9,6 @@ namespace pm {
 
 constexpr i64 tile_length = 256, tile_lines = 16, block_side = 17;
 constexpr i64 patch_length = tile_length + block_side - 1, patch_lines = tile_lines + block_side - 1;
-constexpr int correlated_lanes = 32;  // This many totals stay in registers while the weights go by.
 
 struct CorrelateTable {
     Threads threads;
@@ -32,17 +31,17 @@ PM_FN void copy_patch(const Correlation& job, const Stored<Source>* source, BySp
     }
 }
 
-template <class T>
-__attribute__((noinline)) void add_products(Stored<T>* __restrict totals, const Stored<T>* patch,
-                                            const T* weights, const i64* offsets, i64 count) {
-    Stored<T> sums[correlated_lanes];
-    for (int lane = 0; lane < correlated_lanes; ++lane) sums[lane] = totals[lane];
-    for (i64 tap = 0; tap < count; ++tap) {
-        const Stored<T>* const values = patch + offsets[tap];
-        for (int lane = 0; lane < correlated_lanes; ++lane)
-            sums[lane] = add((T)sums[lane], multiply(weights[tap], (T)values[lane]));
+// Adds the products of `Taps` weights to a line of totals, which are loaded and stored once for them all.
+template <int Taps, class T>
+PM_FN void add_products(Stored<T>* totals, i64 length, const Stored<T>* patch, const T* weights,
+                        const i64* offsets) {
+    PM_VECTORISE
+    for (i64 place = 0; place < length; ++place) {
+        T total = totals[place];
+        for (int tap = 0; tap < Taps; ++tap)
+            total = add(total, multiply(weights[tap], (T)patch[offsets[tap] + place]));
+        totals[place] = total;
     }
-    for (int lane = 0; lane < correlated_lanes; ++lane) totals[lane] = sums[lane];
 }
 
 // The words are the target, the source and the weights.
@@ -58,10 +57,10 @@ void correlate(const void* fixed, const char* words) {
         const BySpeed<i64> corner{task % tiles_along * tile_length, task / tiles_along * tile_lines};
         const i64 length = smaller(tile_length, job.extents.fast - corner.fast);
         const i64 lines = smaller(tile_lines, job.extents.slow - corner.slow);
-        const i64 padded_length = pieces(length, correlated_lanes) * correlated_lanes;
         Stored<T> totals[tile_lines][tile_length], patch[patch_lines * patch_length];
         T weights[block_side * block_side];
         i64 offsets[block_side * block_side];
+        __builtin_memset(totals, 0, lines * sizeof totals[0]);
 
         for (i64 top = 0; top < job.rows; top += block_rows) {
             for (i64 left = 0; left < job.columns; left += block_side) {
@@ -79,13 +78,16 @@ void correlate(const void* fixed, const char* words) {
                 const auto margin = job.by_speed(rows - 1, columns - 1);
                 copy_patch<T, Source>(job, read_word<Stored<Source>*>(words, 1),
                                       {corner.fast + shift.fast, corner.slow + shift.slow},
-                                      {padded_length + margin.fast, lines + margin.slow}, patch);
+                                      {length + margin.fast, lines + margin.slow}, patch);
 
-                if (top == 0 && left == 0) __builtin_memset(totals, 0, lines * sizeof totals[0]);
-                for (i64 line = 0; line < lines; ++line)
-                    for (i64 first = 0; first < length; first += correlated_lanes)
-                        add_products<T>(totals[line] + first, patch + line * patch_length + first, weights,
-                                        offsets, rows * columns);
+                for (i64 line = 0; line < lines; ++line) {
+                    const Stored<T>* const from = patch + line * patch_length;
+                    i64 tap = 0;
+                    for (; tap + 4 <= rows * columns; tap += 4)
+                        add_products<4>(totals[line], length, from, weights + tap, offsets + tap);
+                    for (; tap < rows * columns; ++tap)
+                        add_products<1>(totals[line], length, from, weights + tap, offsets + tap);
+                }
             }
         }
 
