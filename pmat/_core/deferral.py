@@ -34,7 +34,7 @@ class Task:
         self.name, self.out, self.operands, self.work = name, out, operands, work
 
         def first_launch(*arguments: Any) -> object:
-            self.launch = prepare()
+            self.launch = out.backend.on_behalf_of(self, prepare())
             return self.launch(*arguments)
 
         self.launch = first_launch

@@ -89,3 +89,5 @@ def _send(sender: Backend, layout: Layout, destination: Any, source: Any) -> Non
     elif isinstance(sender, DeviceBackend):
         sender.download(source, destination)
         counts.downloads += 1
+    else:  # `assert_parity` runs a second backend on the host.
+        destination[...] = source

@@ -125,8 +125,7 @@ def _alone(node: Node) -> Kernel:
 def _fused(group: Group, stored: list[Window]) -> Kernel:
     fusion, sources = group.fusion(stored)
     out: Layout = stored[0].layout
-    task = Task("fuse", out, fusion.inputs, partial(out.backend.fused, fusion))
+    names = [node.task.name for node in group.nodes]
+    task = Task(f"fuse({', '.join(names)})", out, fusion.inputs, partial(out.backend.fused, fusion))
     arguments = (stored[0], *sources, *stored[1:])
-    return Kernel(
-        [node.task.name for node in group.nodes], task, arguments, stored, _windows(sources), fusion
-    )
+    return Kernel(names, task, arguments, stored, _windows(sources), fusion)

@@ -9,12 +9,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from pmat import _environment
 from pmat._core.dtypes import DType, HostArray
 from pmat._core.layout import Layout, Shape
 from pmat._core.program import Function, LineFunction, Operand, Program, Step
 from pmat.backends._lanes import Lane
+
+if TYPE_CHECKING:
+    from pmat._core.deferral import Task
 
 Launch: TypeAlias = Callable[..., object]
 """Takes the target's data, then each operand's data or scalar value."""
@@ -131,6 +135,17 @@ class Backend(ABC):
     @property
     def name(self) -> str:
         return f"{self.typ}:{self.device_id}" if self.device_id else self.typ
+
+    def check_if_asked(self) -> None:
+        """Call once, on starting. Under `PMAT_CHECK=1` it wraps the kernel methods and `on_behalf_of`."""
+        if _environment.check_enabled():
+            from pmat._checking.kernels import install
+
+            install(self)
+
+    def on_behalf_of(self, task: Task, launch: Launch) -> Launch:
+        """The launch that `task` keeps. A check needs to know which op it serves."""
+        return launch
 
     @abstractmethod
     def allocator(self, layout: Layout) -> Callable[[], Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from pmat._core import memory
@@ -34,6 +34,7 @@ class CudaBackend(DeviceBackend):
     def __init__(self, index: int) -> None:
         self.device_id = index
         self.device = Device(index)
+        self.check_if_asked()
 
     @cached_property
     def cublas(self) -> products.Cublas:
@@ -119,7 +120,7 @@ class CudaBackend(DeviceBackend):
         return fused.cuts_lines(work)
 
     def gather(self, lookup: Lookup) -> Launch:
-        return _lookup.gather_by(self.map, lookup)
+        return _lookup.gather_by(partial(elementwise.map, self.device), lookup)
 
     def scatter(self, work: Scatter) -> Launch:
         return scatter.scatter(self.device, work)

@@ -38,9 +38,13 @@ class NumpyBackend(Backend):
     typ = "numpy"
     device_id = None
 
-    def __init__(self, *, jit: bool, smallest_compiled: int = SMALLEST_COMPILED) -> None:
+    def __init__(
+        self, *, jit: bool, smallest_compiled: int = SMALLEST_COMPILED, may_check: bool = True
+    ) -> None:
         self._jit = jit
         self._smallest_compiled = smallest_compiled
+        if may_check:
+            self.check_if_asked()
 
     @cached_property
     def _toolchain(self) -> Toolchain | None:

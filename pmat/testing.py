@@ -1,0 +1,148 @@
+"""Tests that your own code gives the same answers on every backend.
+
+pytest is needed only for the fixture. This module may be imported before pytest loads it as a plugin, which
+this word allows: PYTEST_DONT_REWRITE.
+"""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from pmat import _environment
+from pmat._checking import report
+from pmat._checking.expected import Expected, exactly
+from pmat._checking.kernels import PLAIN
+from pmat._core.dtypes import HostArray
+from pmat._facade import PMAT
+from pmat.backends import _selection
+from pmat.errors import BackendError, ParityError
+
+__all__ = ["assert_parity", "pmat_backend"]
+
+_FLOAT32_RTOL, _FLOAT64_RTOL = 1e-4, 1e-10
+
+
+def assert_parity(
+    fn: Callable[..., Any], *arrays: Any, rtol: float | None = None, atol: float | None = None
+) -> None:
+    """Call `fn` on plain NumPy and on each available backend, and raise `ParityError` if the outcomes differ.
+
+    Each call gets fresh matrices made from `arrays`; numbers, strings and `None` are passed as they are. The
+    outcome is what `fn` returns, and what it leaves in its arguments. Floats may differ by
+    `atol + rtol * abs(expected)`. `rtol` is by default 1e-10, or 1e-4 if any array is float32, and `atol` a
+    tenth of `rtol` times the largest size in the same array.
+    """
+    if not callable(fn):
+        raise TypeError(f"assert_parity: expected a function, got {type(fn).__name__}")
+    for role, tolerance in (("rtol", rtol), ("atol", atol)):
+        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < np.inf):
+            raise ValueError(f"assert_parity: {role} must be a finite number, 0 or more, got {tolerance!r}")
+    expected = _outcome(fn, arrays, "plain NumPy", _on_plain_numpy())
+    if not expected:
+        raise ValueError("assert_parity: there is nothing to compare; return a result, or pass an array")
+    if rtol is None:
+        rtol = _FLOAT32_RTOL if any(x.dtype == np.float32 for x in expected.values()) else _FLOAT64_RTOL
+    for typ in _selection.available_backends():
+        actual = _outcome(fn, arrays, f"the {typ} backend", _selection.use_backend(typ))
+        if difference := _difference(actual, expected, rtol, atol):
+            raise ParityError(f"assert_parity: on the {typ} backend, {difference}")
+
+
+@contextmanager
+def _on_plain_numpy() -> Iterator[None]:
+    """The name "numpy" must lead here too, for code that says `typ=x.typ`."""
+    usual = _selection.host()
+    _selection._started["numpy"] = PLAIN
+    try:
+        with _selection.use_backend("numpy"):
+            yield
+    finally:
+        _selection._started["numpy"] = usual
+
+
+def _outcome(
+    fn: Callable[..., Any], arrays: tuple[Any, ...], where: str, backend: AbstractContextManager[None]
+) -> dict[str, HostArray]:
+    with backend:
+        typ = _selection.get_backend()
+        arguments = [
+            x if isinstance(x, numbers.Number | np.generic | str | None) else PMAT(x, typ) for x in arrays
+        ]
+        try:
+            outcome = dict(_leaves("the result", fn(*arguments)))
+        except Exception as error:
+            error.add_note(
+                f"assert_parity: raised on {where}. Matrices that fn captures stay on their own backend."
+            )
+            raise
+        matrices = {f"argument {n}": x.to_numpy() for n, x in enumerate(arguments, 1) if isinstance(x, PMAT)}
+        return outcome | matrices
+
+
+def _leaves(label: str, value: Any) -> Iterator[tuple[str, HostArray]]:
+    if isinstance(value, Mapping | tuple | list):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _leaves(f"{label}[{key!r}]", item)
+    elif value is not None:
+        array = value.to_numpy() if isinstance(value, PMAT) else np.array(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(
+                f"assert_parity: {label} is a {type(value).__name__} that does not hold real numbers; return "
+                "matrices, arrays or numbers, alone or in tuples, lists or dicts"
+            )
+        yield label, array
+
+
+def _difference(
+    actual: dict[str, HostArray], expected: dict[str, HostArray], rtol: float, atol: float | None
+) -> str | None:
+    if unmatched := sorted(actual.keys() ^ expected.keys()):
+        return f"{unmatched[0]} is {'extra' if unmatched[0] in actual else 'missing'}"
+    for label, wanted in expected.items():
+        got = actual[label]
+        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+            return f"{label} is {got.dtype} {got.shape} where plain NumPy gives {wanted.dtype} {wanted.shape}"
+        with np.errstate(all="ignore"):
+            if disagreement := report.compare(got, _tolerated(wanted, rtol, atol)):
+                return f"{label}, {got.dtype} {got.shape}, differs in {disagreement.words(got.shape)}"
+    return None
+
+
+def _tolerated(values: HostArray, rtol: float, atol: float | None) -> Expected:
+    if values.dtype.kind != "f":
+        return exactly(values)
+    sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    error = rtol * sizes + (rtol / 10 * sizes.max(initial=0) if atol is None else atol)
+    return Expected(values, np.asarray(values - error), np.asarray(values + error))
+
+
+def pmat_backend(request: Any) -> Iterator[str]:
+    """A pytest fixture: the test runs with each backend as the default, and gets its name.
+
+    CUDA's run is skipped where CUDA cannot start, unless `PMAT_BACKEND` asks for it.
+    """
+    asked_for = "".join(_environment.backend_name().split()).lower()
+    is_asked_for = asked_for.startswith(request.param)
+    name, previous = asked_for if is_asked_for else request.param, _selection._chosen_for_process
+    try:
+        _selection.set_backend(name)  # For the whole process, since the test may start threads.
+    except BackendError as error:
+        if is_asked_for:
+            raise
+        pytest.skip(str(error).removeprefix("set_backend: "))
+    try:
+        with _selection.use_backend(name):
+            yield request.param
+    finally:
+        _selection._chosen_for_process = previous
+
+
+with suppress(ImportError):
+    import pytest
+
+    pmat_backend = pytest.fixture(params=["numpy", "cuda"])(pmat_backend)
