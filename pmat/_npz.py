@@ -21,6 +21,7 @@ MAGIC = b"PK"
 _UNSAFE = re.compile(r"[/\\:\x00-\x1f\ud800-\udfff]|%(?=[0-9A-Fa-f]{2})")
 _ESCAPED = b"percent-encoded"  # A member's comment. Without it, the name is the key as NumPy wrote it.
 _LONGEST_NAME = 0xFFFF
+_DIRECTORY_ENTRY = b"PK\1\2"
 
 
 def write(name: str, file: IO[bytes], matrices: Mapping[str, PMAT]) -> None:
@@ -48,7 +49,7 @@ def _key_of(member: zipfile.ZipInfo) -> str:
 def read(name: str, file: IO[bytes], backend: Backend) -> dict[str, PMAT]:
     try:
         archive = zipfile.ZipFile(file)
-        members = [(_key_of(member), member) for member in archive.infolist() if not member.is_dir()]
+        members = [(_key_of(member), member) for member in _members_of(archive)]
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise ValueError(f"{name} is a truncated or damaged zip archive ({error})") from None
     with archive:
@@ -65,6 +66,13 @@ def read(name: str, file: IO[bytes], backend: Backend) -> dict[str, PMAT]:
             with archive.open(member) as stream:
                 matrices[key] = _npy.read(label, stream, contents, backend)
         return matrices
+
+
+def _members_of(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    # The directory has no checksum, and after one wrong length `zipfile` takes later entries for a comment.
+    if any(_DIRECTORY_ENTRY in member.comment for member in archive.infolist()):
+        raise zipfile.BadZipFile("its directory's entries overlap")
+    return [member for member in archive.infolist() if member.file_size or not member.is_dir()]
 
 
 def _true_length(label: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:

@@ -304,13 +304,15 @@ def test_what_is_not_a_file_is_named(tmp_path):
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
 def test_no_cut_or_changed_byte_in_an_archive_gives_wrong_values_or_a_stray_error(tmp_path, write):
     file = tmp_path / "x.npz"
-    write(file, w=VALUES)
+    write(file, v=VALUES, w=-VALUES)
     sound, refusals = file.read_bytes(), []
     for at, byte in enumerate(sound):
-        for damaged in (sound[:at], sound[:at] + bytes([byte ^ 0xFF]) + sound[at + 1 :]):
+        changed = (sound[:at] + bytes([other]) + sound[at + 1 :] for other in (byte ^ 0xFF, ord("/")))
+        for damaged in (sound[:at], *changed):
             file.write_bytes(damaged)
             try:
-                assert_same_bits(pmat.load(file)["w"], VALUES)
+                loaded = {key: x.mat.tolist() for key, x in pmat.load(file).items()}
+                assert loaded == {"v": VALUES.tolist(), "w": (-VALUES).tolist()}, at
             except ValueError as error:
                 refusals.append(str(error))
     assert len(refusals) > len(sound)
