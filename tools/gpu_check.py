@@ -44,6 +44,7 @@ NOT_FOR_A_GPU = [
     "benchmarks",
     "shapes",
     "skcuda",
+    "gpu_check",
 ]
 GPU_TESTS = ["tests", *(f"--ignore-glob=*/test_{name}.py" for name in NOT_FOR_A_GPU)]
 # One of each kind of kernel. Most also run with the pool off, so that an overrun leaves its allocation.
