@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from types import FunctionType
+from typing import Any, Generic, NoReturn, Self, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -53,8 +55,26 @@ class Fused(Generic[_Result]):
         bound._spare = self._spare
         return bound
 
-    def __reduce__(self) -> str:
-        return str(self.__qualname__)  # type: ignore[attr-defined]  # By name, as a function is pickled.
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Callable[..., Any], tuple[Any]]:
+        name = getattr(self, "__qualname__", "")
+        if _found_at(self.__module__, name) is not self:
+            return fuse, (self._function,)
+        # Older protocols would reach the twin by pickling this object again.
+        has_twin = isinstance(self._function, FunctionType) and int(protocol) >= 4
+        return (_from_twin, (self._twin,)) if has_twin else name
+
+    @functools.cached_property
+    def _twin(self) -> FunctionType:
+        """A copy of the function, which has lost its own name to the decorator, under a name that finds it.
+
+        Each pickler then treats it as it treats any function: by reference, or by value if it is a script's.
+        """
+        plain: Any = self._function
+        twin = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__, plain.__closure__)
+        twin.__kwdefaults__, twin.__doc__ = plain.__kwdefaults__, plain.__doc__
+        twin.__name__, twin.__module__ = plain.__name__, plain.__module__
+        twin.__qualname__ = f"{plain.__qualname__}._twin"
+        return twin
 
     def __call__(self, *arguments: Any, target: Any = None, **keywords: Any) -> _Result:
         if deferral.recorder.get() is not None or not _environment.fusion_enabled():
@@ -128,6 +148,21 @@ class Fused(Generic[_Result]):
                 matrix._data = matrix._layout.backend.view(
                     buffers[buffer], matrix._layout, matrix._data.byte_offset
                 )
+
+
+def _found_at(module: str, qualified_name: str) -> Any:
+    found = sys.modules.get(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _from_twin(twin: FunctionType) -> Any:
+    name = twin.__qualname__.removesuffix("._twin")
+    if _found_at(twin.__module__, twin.__qualname__) is twin:
+        return _found_at(twin.__module__, name)
+    twin.__qualname__ = name
+    return Fused(twin)
 
 
 def _holders(promise: Promise) -> list[Matrix]:
