@@ -1,20 +1,35 @@
-"""How NumPy's functions treat a matrix."""
+"""How NumPy's functions, and the libraries that are written for its arrays, treat a matrix."""
 
 from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pmat._core import deferral, transfer
+from pmat._core import deferral, dtypes, transfer, views
 from pmat._core.dtypes import HostArray
-from pmat._core.matrix import Matrix
+from pmat._core.matrix import Matrix, view
+from pmat._ops import reductions
+from pmat._ops.lines import Axes
+
+if TYPE_CHECKING:
+    from pmat._facade import PMAT
+
+
+def _calling_module() -> str:
+    """The module that called NumPy. NumPy dispatches in C, so it has no frame in between."""
+    frame = sys._getframe(1).f_back
+    return "" if frame is None else str(frame.f_globals.get("__name__"))
 
 
 class NumpyProtocols(Matrix):
     __slots__ = ()
 
-    # Makes `ndarray + PMAT` defer to the PMAT, and `np.exp(PMAT)` an error, not a silent download.
-    __array_ufunc__ = None
+    # Above an ndarray's. Dask compares these to choose whose `tensordot` to call.
+    __array_priority__ = 1.0
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         deferral.refuse_reading("asarray")
@@ -24,3 +39,71 @@ class NumpyProtocols(Matrix):
         if copy is False:
             raise ValueError(f"asarray: copy=False cannot share a matrix on {backend.name}")
         return np.asarray(transfer.snapshot("to_numpy", self), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        import pmat._numpy_api as api
+
+        return api.call_ufunc(cast("PMAT", self), _calling_module(), ufunc, method, inputs, keywords)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> Any:
+        import pmat._numpy_api as api
+
+        return api.call_function(cast("PMAT", self), _calling_module(), function, types, arguments, keywords)
+
+    def __dask_tokenize__(self) -> tuple[object, ...]:
+        from pmat._fingerprint import fingerprint
+
+        layout = self._layout
+        return (
+            "pmat.PMAT",
+            layout.backend.name,
+            layout.dtype.name,
+            layout.shape,
+            fingerprint(cast("PMAT", self)),
+        )
+
+    def __sizeof__(self) -> int:
+        # Dask weighs a chunk by this, so the elements count on any backend.
+        return object.__sizeof__(self) + self.nbytes
+
+    def __index__(self) -> int:
+        shape, dtype = self._layout.shape, self._layout.dtype
+        if shape or dtype.kind not in "iu":
+            raise TypeError(f"index: needs an integer matrix of shape (), not {dtype} of shape {shape}")
+        return int(cast("PMAT", self)._only_element("index"))
+
+    # The members of an ndarray that Dask calls on a chunk.
+
+    @property
+    def nbytes(self) -> int:
+        """`size` times the bytes of one element."""
+        return self._layout.nbytes
+
+    def ravel(self, order: str = "C") -> PMAT:
+        """The elements, read in `order`, as a vector: a view if strides allow, else a copy."""
+        return cast("PMAT", self).reshape(-1, order=order)
+
+    def squeeze(self, axis: Axes = None) -> PMAT:
+        """A view without the given axes, which have one element each, or without all such axes."""
+        return view(self, views.squeezed(self._layout, axis))
+
+    def sum(
+        self,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        target: PMAT | None = None,
+    ) -> PMAT:
+        """The sum. float32 accumulates in float64. `dtype` is that of the terms and of the result."""
+        if dtype is None:
+            return reductions.sum(self, axis, keepdims=keepdims, target=target)
+        from pmat._numpy_api.reductions import sum_in
+
+        return sum_in(dtypes.checked("sum", dtype), cast("PMAT", self), axis, keepdims, target)

@@ -56,7 +56,7 @@ BAD_CALLS = [
     ("x[0, 0, 0]", IndexError, "getitem: 3 indices are too many for shape (2, 3)"),
     ("x[..., ...]", IndexError, "getitem: an index can hold only one '...'"),
     ("x[x > 1]", IndexError, "getitem: indices must be integers, not bool"),
-    ("x[:, [0]]", IndexError, "getitem: an index is an integer, a slice, None or '...', not list"),
+    ("x[:, 0.5]", IndexError, "getitem: an index is an integer, a slice, None or '...', not float"),
     ("x.__setitem__([0], 1)", IndexError, "setitem: an index is an integer, a slice, None or '...', not list"),
     ("x.slice_rows([0.0])", TypeError, "slice_rows: indices must be integers, not float64"),
     ("x.slice_columns(i)", ValueError, "slice_columns: indices must have shape (k,), (k, 1) or (1, k), not (2, 3)"),
@@ -149,8 +149,8 @@ def test_unary_operators_and_foreign_types(path):
     assert operator.eq(x, None) is False
     with pytest.raises(TypeError, match="unsupported operand"):
         x + "text"
-    with pytest.raises(TypeError, match="does not support ufuncs"):
-        np.exp(x)
+    with pytest.raises(TypeError, match=r"^numpy\.sin: .*to_numpy\(\)"):
+        np.sin(x)
 
 
 def test_optional_bounds_and_replacements(path):

@@ -56,7 +56,7 @@ def _position(name: str, item: Any, shape: Shape, axis: int) -> int:
         kind = type(item).__name__
         raise IndexError(
             f"{name}: an index is an integer, a slice, None or '...', not {kind}. "
-            "An array of integers can only be read through, and only as the first index"
+            "An array of integers can be read through, but not assigned through"
         ) from None
     if not -shape[axis] <= position < shape[axis]:
         raise IndexError(f"{name}: index {position} is out of range for axis {axis} of shape {shape}")
@@ -70,6 +70,17 @@ def transposed(layout: Layout, axes: Any = None) -> Layout:
     if len(order) != len(layout.shape):
         raise ValueError(f"transpose: axes {order} do not name every axis of shape {layout.shape}")
     return layout.viewed(tuple(layout.shape[a] for a in order), tuple(layout.strides[a] for a in order))
+
+
+def squeezed(layout: Layout, axis: Any) -> Layout:
+    shape = layout.shape
+    single = [each for each, extent in enumerate(shape) if extent == 1]
+    dropped = single if axis is None else arguments.axes("squeeze", axis, shape)
+    for each in dropped:
+        if each not in single:
+            raise ValueError(f"squeeze: axis {each} of shape {shape} does not have exactly one element")
+    kept = [each for each in range(len(shape)) if each not in dropped]
+    return layout.viewed(tuple(shape[each] for each in kept), tuple(layout.strides[each] for each in kept))
 
 
 def resolve_shape(layout: Layout, requested: Any) -> Shape:

@@ -1,0 +1,180 @@
+"""NumPy's elementwise functions that are not ufuncs, and its comparisons of whole arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pmat import _creation
+from pmat._core import arguments, dtypes
+from pmat._core.layout import broadcast_shape
+from pmat._facade import PMAT
+from pmat._fusion.fuse import fuse
+from pmat._numpy_api import composed, shapes
+from pmat._numpy_api.adapters import (
+    Unsupported,
+    adapts,
+    along,
+    check_cast,
+    checked_out,
+    delivered,
+    floating,
+    matrix,
+    operand,
+)
+from pmat._ops import binary, copying, joining, selection
+
+
+@adapts(np.where)
+def where(condition: Any, *choices: Any) -> PMAT:
+    if not choices:
+        raise Unsupported("with one argument, since the result's shape would depend on the values")
+    if len(choices) != 2:
+        raise ValueError("where: give both of x and y, or neither")
+    return selection.where(*map(operand, (condition, *choices)))
+
+
+@adapts(np.select)
+@fuse
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> PMAT:
+    if len(condlist) != len(choicelist):
+        raise ValueError(f"select: there are {len(condlist)} conditions, but {len(choicelist)} choices")
+    choices = [operand(each) for each in (*choicelist, default)]
+    result = _creation.asarray(choices[-1], np.result_type(*choices))
+    for condition, choice in reversed(list(zip(condlist, choices, strict=False))):
+        result = selection.where(operand(condition), choice, result)
+    return result
+
+
+@adapts(np.clip)
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> PMAT:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("clip: give the bounds as a_min and a_max, or as min and max, not both")
+    bounds = (a_min, a_max) if min is None and max is None else (min, max)
+    low, high = (None if bound is None else operand(bound) for bound in bounds)
+    return matrix(a).clip(low, high, target=checked_out(out))
+
+
+@adapts(np.nan_to_num)
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> PMAT:
+    return matrix(x).nan_to_num(nan, posinf, neginf, inplace=not copy)
+
+
+@adapts(np.round, np.around)
+@fuse
+def round(a: Any, decimals: int = 0, out: Any = None) -> PMAT:
+    x, places = matrix(a), arguments.integer("round", "decimals", decimals)
+    scale = 10.0 ** abs(places)
+    if places < 0:
+        result = (composed.rint(x / scale) * scale).astype(x.dtype, copy=False)
+    else:
+        result = composed.rint(x * scale) / scale if x.dtype.kind == "f" else x.copy()
+    return delivered("round", result, out)
+
+
+@adapts(np.fix)
+@fuse
+def fix(x: Any, out: Any = None) -> PMAT:
+    return delivered("fix", composed.trunc(matrix(x)), out)
+
+
+@adapts(np.isposinf)
+def isposinf(x: Any, out: Any = None) -> PMAT:
+    return matrix(x).equal(math.inf, target=checked_out(out))
+
+
+@adapts(np.isneginf)
+def isneginf(x: Any, out: Any = None) -> PMAT:
+    return matrix(x).equal(-math.inf, target=checked_out(out))
+
+
+@adapts(np.real)
+def real(val: PMAT) -> PMAT:
+    return val
+
+
+@adapts(np.imag)
+def imag(val: PMAT) -> PMAT:
+    return _creation.zeros_like(val)
+
+
+@adapts(np.isreal)
+def isreal(x: PMAT) -> PMAT:
+    return _creation.ones_like(x, bool)
+
+
+@adapts(np.iscomplex)
+def iscomplex(x: PMAT) -> PMAT:
+    return _creation.zeros_like(x, bool)
+
+
+@adapts(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = None) -> None:
+    if not isinstance(dst, PMAT):
+        np.copyto(dst, np.asarray(src), casting, True if where is None else np.asarray(where))
+        return
+    source = operand(src)
+    is_number = type(source) in (int, float)
+    kind = np.result_type(dst.dtype, source) if is_number else np.result_type(source)
+    check_cast("copyto", kind, dst.dtype, casting)
+    if where is None:
+        # Unlike an assignment, this takes a matrix from any backend.
+        moved = source.to(dst._layout.backend.name) if isinstance(source, PMAT) else source
+        copying.assign("copyto", dst, moved)
+    else:
+        selection.where(operand(where), _creation.asarray(source, dst.dtype), dst, target=dst)
+
+
+@adapts(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> PMAT:
+    x = matrix(a)
+    axis = arguments.axis("diff", axis, x.shape)
+    if arguments.integer("diff", "n", n) < 0:
+        raise ValueError(f"diff: n must not be negative, got {n}")
+    if n and (prepend is not None or append is not None):
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        parts = [matrix(part) for part in (prepend, x, append) if part is not None]
+        x = joining.concatenate(
+            [part if part.ndim else shapes.broadcast_to(part, edge) for part in parts], axis
+        )
+    subtract = binary.bitwise_xor if x.dtype == dtypes.BOOL else binary.subtract
+    for _ in range(n):
+        x = subtract(along(x, axis, slice(1, None)), along(x, axis, slice(-1)))
+    return x
+
+
+@adapts(np.isclose)
+@fuse
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> PMAT:
+    # As in NumPy, a Python number takes the dtype of the other side.
+    if type(b) in (int, float):
+        b = _creation.asarray(b, np.result_type(operand(a), 1.0))
+    x, y = operand(a), floating(matrix(b))
+    close: PMAT = (((y - x).abs() <= y.abs() * operand(rtol) + operand(atol)) & y.isfinite()) | (y == x)
+    return close | (y.isnan() & matrix(x).isnan()) if equal_nan else close
+
+
+@adapts(np.allclose)
+@fuse
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> PMAT:
+    return isclose(a, b, rtol, atol, equal_nan).all()
+
+
+@adapts(np.array_equal)
+@fuse
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> PMAT:
+    x, y = matrix(a1), matrix(a2)
+    if x.shape != y.shape:
+        return _creation.zeros((), bool)
+    return ((x == y) | (x.isnan() & y.isnan()) if equal_nan else x == y).all()
+
+
+@adapts(np.array_equiv)
+@fuse
+def array_equiv(a1: Any, a2: Any) -> PMAT:
+    x, y = matrix(a1), matrix(a2)
+    return _creation.zeros((), bool) if broadcast_shape([x.shape, y.shape]) is None else (x == y).all()

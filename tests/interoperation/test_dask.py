@@ -1,0 +1,131 @@
+"""Matrices as the chunks of Dask's arrays."""
+
+import numpy as np
+import pytest
+
+import pmat
+from pmat import PMAT, _fingerprint
+from tests import paths
+from tests.interoperation.checks import assert_matrices_like, lines, no_downloads
+from tests.processes import python
+
+da = pytest.importorskip("dask.array")
+from dask.base import tokenize  # noqa: E402
+from dask.sizeof import sizeof  # noqa: E402
+
+HOST = np.random.default_rng(0).normal(size=(8, 8))
+
+ON_EACH_BACKEND = """
+    d + d * 2, x + d, d < x, d[1:7, 4:], d.rechunk((8, 4)), d @ d.T, d.map_blocks(scaled_exp)
+    d.sum(0), d.mean(0), d.std(0), d.max(0), d.argmax(0)
+"""
+ON_PLAIN_NUMPY = """
+    d + x, x < d, d @ x, x @ d, d == x, np.add(x, d), np.concatenate([x, d]), np.where(x > 0, d, x)
+    d + HOST, -abs(d) ** 2, np.exp(d), d.astype("float32"), d.T, d - d.mean(0), d / d.sum(), d.clip(0, 1)
+    d.sum(), d.sum(1, keepdims=True), d.mean(), d.mean(1), (d > 0).mean(), d.var(), d.var(0, ddof=1), d.std()
+    d.min(), d.max(1), d.argmax(), d.argmin(1), d[0].argmax(), (d > 0).any(), (d > 0).all(0), d.cumsum(0)
+    [getattr(d.rechunk(2), name)(0, split_every=2) for name in ("sum", "mean", "var", "min", "argmax")]
+    d[2], d[2, 3], d[::-3, None], d[[0, 5, 1]], d[:, [7, 0, 3]], d[:0].sum(), d.reshape(-1), d.rechunk((3, 5))
+    d @ d[0], d[0] @ d[0], d.dot(d), da.stack([d, d]), da.linalg.norm(d), da.nanmean(d, 0), da.ones_like(d)
+    d.map_overlap(scaled_exp, depth=1, boundary="reflect"), d.persist() + 1
+"""
+
+
+def plain_scaled_exp(x):
+    return np.exp(x) * 2
+
+
+@pmat.fuse
+def scaled_exp(x):
+    return x.exp() * 2
+
+
+def check(calls):
+    def arrays(x, function):
+        names = {"np": np, "da": da, "HOST": HOST, "scaled_exp": function}
+        return eval(calls, {**names, "x": x, "d": da.from_array(x, chunks=4)})
+
+    with no_downloads():
+        lazy = arrays(PMAT(HOST), scaled_exp)
+        actual = da.compute(*lazy)
+    assert all(isinstance(each, da.Array) and type(each._meta) is PMAT for each in lazy)
+    assert_matrices_like(actual, da.compute(*arrays(HOST, plain_scaled_exp)))
+
+
+@pytest.mark.parametrize("calls", lines(ON_EACH_BACKEND))
+def test_chunks_stay_matrices_on_their_backend(exact_path, calls):
+    check(calls)
+
+
+@pytest.mark.parametrize("calls", lines(ON_EACH_BACKEND + ON_PLAIN_NUMPY))
+def test_results_are_those_of_ndarray_chunks(calls):
+    with paths.entered(paths.PLAIN):
+        check(calls)
+
+
+def test_what_pmat_lacks_is_an_error_and_no_download(path):
+    x = PMAT(HOST)
+    d = da.from_array(x, chunks=4)
+    with no_downloads():
+        with pytest.raises(TypeError, match=r"numpy\.prod: .*to_numpy"):
+            d.prod().compute()
+        with pytest.raises(TypeError, match=r"^add: cannot update a PMAT from a dask\.Array"):
+            x += d
+
+
+@pytest.mark.parametrize("imports", ["import dask.array as da, pmat", "import pmat, dask.array as da"])
+def test_nothing_needs_registering(imports):
+    script = f"""{imports}
+import numpy as np
+from dask.array.chunk_types import _HANDLED_CHUNK_TYPES
+x, d = pmat.PMAT([1.0, 2.0]), da.ones(2)
+for mixed in ("d + x", "x + d", "d == x", "np.add(d, x)", "np.stack([d, x])", "np.stack([x, d])"):
+    assert type(eval(mixed).compute()) is pmat.PMAT
+    _HANDLED_CHUNK_TYPES.remove(pmat.PMAT)  # So that each expression is the first.
+print(da.from_array(x).name)
+"""
+    result = python("-W", "error", "-c", script)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.strip() == da.from_array(PMAT([1.0, 2.0], "numpy")).name
+
+
+def test_tokens_follow_the_values(exact_path, monkeypatch):
+    monkeypatch.setattr(_fingerprint, "_PIECE", 16)
+    last_bit, swapped, zeros = HOST.copy(), HOST[[2, 3, 0, 1, 4, 5, 6, 7]], np.zeros((8, 8))
+    last_bit[-1, -1] = np.nextafter(HOST[-1, -1], 9)
+    different = [
+        HOST,
+        last_bit,
+        swapped,
+        -HOST,
+        HOST.reshape(4, 16),
+        HOST.view("int64"),
+        zeros,
+        -zeros,
+        HOST[:0],
+    ]
+    with no_downloads():
+        tokens = [tokenize(PMAT(each), ensure_deterministic=True) for each in different]
+        assert len(set(tokens)) == len(different)
+        x = PMAT(np.asfortranarray(HOST), name="another")
+        assert tokenize(x) == tokens[0]
+        assert tokenize(x.overwrite(last_bit)) == tokens[1]
+
+
+def test_tokens_tell_backends_and_fused_functions_apart(cuda):
+    assert tokenize(PMAT(HOST, "cuda")) != tokenize(PMAT(HOST, "numpy"))
+
+    def scaling(factor):
+        return pmat.fuse(lambda x: x * factor)
+
+    tokens = [
+        tokenize(each, ensure_deterministic=True) for each in (scaling(2), scaling(2), scaling(3), scaled_exp)
+    ]
+    assert tokens[0] == tokens[1]
+    assert len(set(tokens)) == 3
+
+
+def test_sizeof_counts_the_elements(path):
+    x = pmat.empty((1000, 100), "float32")
+    assert 400_000 <= sizeof(x) < 400_200
+    assert 4_000 <= sizeof(x[:10]) < 4_200
