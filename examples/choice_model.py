@@ -6,11 +6,14 @@ modechoice.csv is the copy that statsmodels distributes.
 """
 
 import argparse
+import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +37,13 @@ def load_survey() -> tuple[Array, Array]:
     return np.array([air, train, bus, column["gc"], column["ttme"], air * column["hinc"]]), column["choice"]
 
 
+def sample(variables: Array, choices: Array, choosers: int | None, part: slice) -> tuple[Array, Array]:
+    """Part of the survey, or of `choosers` draws from it, which are the same in every process."""
+    surveyed = choices.shape[1]
+    drawn = np.random.default_rng(0).integers(surveyed, size=choosers) if choosers else np.arange(surveyed)
+    return variables.take(drawn[part], axis=-1), choices.take(drawn[part], axis=-1)
+
+
 def _one_row_each(variables: PMAT) -> PMAT:
     return variables.reshape(len(variables), -1)
 
@@ -50,6 +60,9 @@ class Logit:
         self.total = pmat.empty((), "float64")
         self.gradient = pmat.empty(count, "float64")
         self.information = pmat.empty((count, count), "float64")
+
+    def backend(self) -> str:
+        return f"cuda:{self.choices.device_id}" if self.choices.device_id else self.choices.typ
 
     def log_likelihood(self, coefficients: Array) -> float:
         self.coefficients.overwrite(coefficients)
@@ -76,6 +89,84 @@ class Logit:
         return gradient, weighted @ weighted.T
 
 
+class ShardedLogit:
+    """The same model on a Dask cluster: each worker keeps a `Logit` of some choosers, on its own backend.
+
+    Only coefficients and sums travel. A worker draws its shard itself, so if it is lost, Dask has another
+    draw that shard again.
+    """
+
+    def __init__(self, client: Any, variables: Array, choices: Array, choosers: int | None = None) -> None:
+        self.client, self.travellers = client, choosers or choices.shape[1]
+        self.coefficients = np.zeros(len(variables))
+        workers = sorted(client.nthreads())[: self.travellers]
+        self.shards = []
+        for index, worker in enumerate(workers):
+            part = slice(index, None, len(workers))
+            self.shards.append(
+                client.submit(
+                    _shard, variables, choices, choosers, part, workers=[worker], allow_other_workers=True
+                )
+            )
+
+    def backend(self) -> str:
+        return ", ".join(self._on_each_shard(Logit.backend)) + " (one for each shard)"
+
+    def log_likelihood(self, coefficients: Array) -> float:
+        self.coefficients = coefficients.copy()
+        return float(sum(self._on_each_shard(Logit.log_likelihood, coefficients)))
+
+    def derivatives(self) -> tuple[Array, Array]:
+        gradients, informations = zip(*self._on_each_shard(_derivatives_at, self.coefficients), strict=True)
+        return np.sum(gradients, axis=0), np.sum(informations, axis=0)
+
+    def _on_each_shard(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        tasks = [self.client.submit(function, shard, *arguments, pure=False) for shard in self.shards]
+        return list(self.client.gather(tasks))
+
+
+def _shard(variables: Array, choices: Array, choosers: int | None, part: slice) -> Logit:
+    return Logit(*sample(variables, choices, choosers, part))
+
+
+def _derivatives_at(shard: Logit, coefficients: Array) -> tuple[Array, Array]:
+    # The shard may have been made anew since the last task, so no task relies on what another left in it.
+    shard.log_likelihood(coefficients)
+    return shard.derivatives()
+
+
+class ClusterError(Exception):
+    pass
+
+
+@contextmanager
+def cluster_client(address: str) -> Iterator[Any]:
+    """A client of the scheduler at `address`, or without one, of two new workers on this machine."""
+    try:
+        from dask.system import CPU_COUNT
+        from distributed import Client, LocalCluster
+    except ImportError as error:
+        raise ClusterError(f"--dask: {error}; install pmat[dask]") from None
+    with ExitStack() as stack:
+        scheduler = address or stack.enter_context(
+            LocalCluster(
+                n_workers=2,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                # Even without a dashboard it serves health checks, by default on a fixed port.
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                env={"PMAT_NUM_THREADS": os.environ.get("PMAT_NUM_THREADS") or str(max(CPU_COUNT // 2, 1))},
+            )
+        )
+        try:
+            client = stack.enter_context(Client(scheduler))
+            client.wait_for_workers(1, timeout=60)
+        except (OSError, ValueError) as error:
+            raise ClusterError(f"--dask: cannot use the cluster at {address!r}: {error}") from None
+        yield client
+
+
 @dataclass
 class Fit:
     coefficients: Array
@@ -85,7 +176,7 @@ class Fit:
     failure: str | None
 
 
-def estimate(model: Logit, most_steps: int, report: Callable[[int, float], None]) -> Fit:
+def estimate(model: Logit | ShardedLogit, most_steps: int, report: Callable[[int, float], None]) -> Fit:
     """Newton's method, halving any step that makes the fit worse."""
     coefficients = np.zeros(len(VARIABLES))
     value, first_information = model.log_likelihood(coefficients), model.derivatives()[1]
@@ -128,22 +219,32 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--choosers", type=_positive, metavar="N", help="resample the survey to N travellers")
     parser.add_argument("--max-steps", type=_positive, default=50, metavar="N", help="default: 50")
+    parser.add_argument(
+        "--dask",
+        nargs="?",
+        const="",
+        metavar="ADDRESS",
+        help="shard the travellers over the workers of a Dask scheduler; default: two on this machine",
+    )
     options = parser.parse_args()
 
     variables, choices = load_survey()
     try:
-        if options.choosers:
-            drawn = np.random.default_rng(0).integers(choices.shape[1], size=options.choosers)
-            variables, choices = variables.take(drawn, axis=-1), choices.take(drawn, axis=-1)
-        model = Logit(variables, choices)
-        began = time.perf_counter()
-        model.log_likelihood(np.zeros(len(VARIABLES)))
-        model.derivatives()
-        warm = time.perf_counter()
-        fit = estimate(model, options.max_steps, _show_progress if options.choosers else lambda *_: None)
-    except (pmat.BackendError, MemoryError) as error:
+        if options.dask is None:
+            return _fit_and_print(_shard(variables, choices, options.choosers, slice(None)), options)
+        with cluster_client(options.dask) as client:
+            return _fit_and_print(ShardedLogit(client, variables, choices, options.choosers), options)
+    except (pmat.BackendError, MemoryError, ClusterError) as error:
         print(error, file=sys.stderr)
         return 2
+
+
+def _fit_and_print(model: Logit | ShardedLogit, options: argparse.Namespace) -> int:
+    began = time.perf_counter()
+    model.log_likelihood(np.zeros(len(VARIABLES)))
+    model.derivatives()
+    warm = time.perf_counter()
+    fit = estimate(model, options.max_steps, _show_progress if options.choosers else lambda *_: None)
     seconds = time.perf_counter() - warm
 
     print(f"Multinomial logit of travel mode, {model.travellers:,} travellers".ljust(50), end="\n\n")
@@ -152,7 +253,7 @@ def main() -> int:
         decimals = 7 if abs(coefficient) < 0.1 else 6
         print(f"{name:<18}{coefficient:>13.{decimals}f}{standard_error:>13.{decimals}f}")
     print(f"\n{'log-likelihood':<18}{fit.log_likelihood:.4f}")
-    print(f"{'backend':<18}{pmat.get_backend()}")
+    print(f"{'backend':<18}{model.backend()}")
     print(f"{'time':<18}{seconds:.3f} s for {fit.steps} Newton steps, after {warm - began:.3f} s to warm up")
     if fit.failure:
         print(f"\nThe fit did not converge: {fit.failure}. These are not estimates.")
