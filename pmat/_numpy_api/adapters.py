@@ -36,9 +36,10 @@ def adapts(*functions: Callable[..., Any]) -> Callable[[_Adapter], _Adapter]:
 
 
 def checked_dtype(dtype: DTypeLike) -> DType:
-    if (native := dtypes.native_form(np.dtype(dtype))) is None:
-        raise Unsupported(f"with dtype {np.dtype(dtype)}")
-    return native
+    try:
+        return dtypes.checked("dtype", dtype)
+    except TypeError:
+        raise Unsupported(f"with dtype {np.dtype(dtype)}") from None
 
 
 def checked_out(out: Any) -> PMAT | None:

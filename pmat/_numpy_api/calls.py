@@ -15,15 +15,21 @@ from pmat._numpy_api import host, ufuncs
 from pmat._numpy_api.adapters import FUNCTIONS, Unsupported
 from pmat.backends._selection import use_backend
 
+_OWN = frozenset({PMAT, int, float, np.float32, np.float64})
 _NOT_GIVEN = np._NoValue
 
 
 def call_ufunc(
     x: PMAT, caller: str, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
+    on_host = host.computes_there(caller)
+    is_usual = method == "__call__" and not (keywords or on_host) and _OWN.issuperset(map(type, inputs))
+    if is_usual and (op := ufuncs.OPS.get(ufunc)):
+        return op(*inputs)
+
     written = inputs[:1] if method == "at" else keywords.get("out", ())
     writes_a_matrix = any(isinstance(each, PMAT) for each in written)
-    on_host = host.computes_there(caller) or host.is_from_scipy(ufunc)
+    on_host = on_host or host.is_from_scipy(ufunc)
     for other in (*inputs, *written):
         if _neighbours.is_pandas(other):
             on_host = True

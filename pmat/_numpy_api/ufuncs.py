@@ -29,7 +29,7 @@ from pmat._ops import reductions as reduce
 
 _Op = Callable[..., PMAT]
 
-_OPS: dict[np.ufunc, _Op] = {
+OPS: dict[np.ufunc, _Op] = {
     np.exp: unary.exp,
     np.log: unary.log,
     np.log1p: unary.log1p,
@@ -108,7 +108,7 @@ _REDUCTIONS: dict[np.ufunc, _Op] = {
 
 @cache
 def adapter(ufunc: np.ufunc, method: str) -> Callable[..., Any] | None:
-    if ufunc in _OPS or ufunc in _FORMULAS:
+    if ufunc in OPS or ufunc in _FORMULAS:
         if method == "__call__":
             return partial(_call, ufunc)
         if method == "outer":
@@ -130,9 +130,9 @@ def _call(
     subok: bool = True,
 ) -> PMAT:
     operands, target = [operand(each) for each in inputs], checked_out(out[0])
-    is_plain = ufunc in _OPS and dtype is None and where is None and casting == "same_kind"
+    is_plain = ufunc in OPS and dtype is None and where is None and casting == "same_kind"
     if is_plain and (target is None or any(np.shape(each) == target.shape for each in operands)):
-        result = _OPS[ufunc](*operands, target=target)
+        result = OPS[ufunc](*operands, target=target)
     else:
         result = _general_call(ufunc, operands, target, where, casting, dtype)
     if target is not None or order is None or order.upper() in ("K", "A"):
@@ -150,7 +150,7 @@ def _general_call(
         operands = [
             copying.converted(name, x, None, kind, None) for x, kind in zip(operands, loop, strict=False)
         ]
-    result = (_OPS.get(ufunc) or _FORMULAS[ufunc])(*operands)
+    result = (OPS.get(ufunc) or _FORMULAS[ufunc])(*operands)
     if out is not None:
         check_cast(name, result.dtype, out.dtype, casting)
     if where is not None:

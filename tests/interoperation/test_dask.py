@@ -53,12 +53,12 @@ def check(calls):
 
 
 @pytest.mark.parametrize("calls", lines(ON_EACH_BACKEND))
-def test_chunks_stay_matrices_on_their_backend(exact_path, calls):
+def test_chunks_stay_on_a_gpu(cuda, calls):
     check(calls)
 
 
 @pytest.mark.parametrize("calls", lines(ON_EACH_BACKEND + ON_PLAIN_NUMPY))
-def test_results_are_those_of_ndarray_chunks(calls):
+def test_chunks_stay_matrices_on_the_host(calls):
     with paths.entered(paths.PLAIN):
         check(calls)
 

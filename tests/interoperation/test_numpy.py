@@ -175,14 +175,14 @@ def test_results_stay_on_the_backend_of_the_matrix(exact_path, call):
 def test_every_adapter_is_tried_and_documented():
     source, manual = Path(__file__).read_text(), (ROOT / "docs/interoperation.md").read_text()
     assert [each.__name__ for each in FUNCTIONS if f".{each.__name__}(" not in source] == []
-    names = [each.__name__ for each in (*FUNCTIONS, *ufuncs._OPS, *ufuncs._FORMULAS)]
+    names = [each.__name__ for each in (*FUNCTIONS, *ufuncs.OPS, *ufuncs._FORMULAS)]
     assert [name for name in names if not re.search(rf"[`.]{name}`", manual)] == []
 
 
 SPECIAL = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -3.5, 0.49999997, 7.25, 2.0**23 + 1, 1e30, np.inf, -np.inf, np.nan]
 
 
-@pytest.mark.parametrize("ufunc", [*ufuncs._OPS, *ufuncs._FORMULAS], ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", [*ufuncs.OPS, *ufuncs._FORMULAS], ids=lambda ufunc: ufunc.__name__)
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int32", "bool"])
 def test_each_ufunc_agrees_on_special_values(plain, ufunc, dtype):
     values = np.array(SPECIAL if dtype.startswith("float") else [1, 2, 5], dtype)
@@ -336,6 +336,10 @@ def test_calls_whose_purpose_is_to_take_values_out_work(path):
         check(x, x)
         with pytest.raises(AssertionError):
             check(x, PMAT(HOST + 1))
+
+
+def test_a_dtype_may_be_in_any_letter_case(plain):
+    assert np.sum(PMAT(HOST), dtype="Float32").dtype == "float32"
 
 
 def test_a_type_with_its_own_rules_decides(plain):
