@@ -260,7 +260,6 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     clip = selection.clip
     nan_to_num = selection.nan_to_num
 
-    sum = reductions.sum
     mean = reductions.mean
     var = reductions.var
     std = reductions.std
