@@ -64,12 +64,14 @@ template <int Operands> struct Offsets {
 // How an operand moves in the innermost loop. The compiler must know this to use vector loads.
 enum class Step { unit, none, any };
 
+template <Step S> PM_FN i64 steps(i64 count, i64 stride) {
+    return S == Step::unit ? count : S == Step::any ? count * stride : 0;
+}
+
 template <class T, Step S> struct Run {
     T* data;
     i64 stride;
-    PM_FN T& operator[](i64 index) const {
-        return data[S == Step::unit ? index : S == Step::any ? index * stride : 0];
-    }
+    PM_FN T& operator[](i64 index) const { return data[steps<S>(index, stride)]; }
 
     // The processor's own prefetcher stops at the end of each page. Looking past the array's end is harmless.
     PM_FN void prefetch(i64 first, i64 count) const {

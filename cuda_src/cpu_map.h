@@ -18,9 +18,9 @@ template <class T> struct Constant {
     PM_FN void prefetch(i64, i64) const {}
 };
 
-struct Counter {
+template <Step S> struct Counter {
     i64 first, stride;
-    PM_FN i64 operator[](i64 index) const { return first + index * stride; }
+    PM_FN i64 operator[](i64 index) const { return first + steps<S>(index, stride); }
     PM_FN void prefetch(i64, i64) const {}
 };
 
@@ -41,9 +41,9 @@ template <int Slot, class T> struct Scalar {
     }
 };
 
-template <int Slot> struct Positions {
+template <int Slot, Step S> struct Positions {
     static constexpr int slot = Slot;
-    static PM_FN Counter row(const char*, i64 offset, i64 stride) { return {offset, stride}; }
+    static PM_FN Counter<S> row(const char*, i64 offset, i64 stride) { return {offset, stride}; }
 };
 
 // An ordinary store first reads its cache line from memory. For a target far larger than the cache, that is

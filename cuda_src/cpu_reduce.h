@@ -3,62 +3,82 @@
 #pragma once
 
 #include "cpu_lines.h"
+#include "cpu_runs.h"
 
 namespace pm {
+
+// Merges one piece of each line into its state. `first` and `step` give the positions of its rows.
+template <class R, class Source, bool Along, Step S>
+PM_FN void take_piece(const Bundle<Source, Along, S>& source, i64 rows, i64 lines, i64 first, i64 step,
+                      typename R::State* states) {
+    if constexpr (Along && S == Step::unit && OfRun<R, Source>::exists) {
+        *states = R::merge(*states, OfRun<R, Source>::summary(source.data, rows, first, step));
+    } else {
+        constexpr int widest = Along ? 1 : widest_bundle;
+        typename R::Pivot pivots[widest];
+        typename R::Total totals[widest];
+        const auto value = [&](i64 row, i64 line) { return (typename R::Value)(Source)source(row, line); };
+        const auto pivot = [&](i64 line) { return R::has_pivot ? pivots[line] : typename R::Pivot(); };
+        if constexpr (R::has_pivot) {
+            fold_pivots<R, Along>(rows, lines, pivots, value);
+            for (i64 line = 0; line < lines; ++line) pivots[line] = R::settle(pivots[line], rows, states[line]);
+        }
+        if constexpr (Along && is_search<R>) {
+            // Most pieces hold no new extreme, and need no second pass.
+            if (first > states->position && !R::may_improve(*states, *pivots)) return;
+        }
+        fold_totals<R, Along>(rows, lines, totals, [&](i64 row, i64 line) {
+            return R::term(value(row, line), pivot(line), first + row * step);
+        });
+        for (i64 line = 0; line < lines; ++line)
+            states[line] = R::merge(states[line], R::summary(pivot(line), totals[line], rows));
+    }
+}
 
 // The words are the target, the source, ddof, and scratch for the segments' states.
 template <class R, class Source, class Target, bool Along, Step S>
 void reduce(const void* fixed, const char* words) {
     using State = typename R::State;
     static_assert(sizeof(State) <= state_bytes);
-    constexpr int widest = Along ? 1 : widest_bundle;
     const auto& table = *(const LineTable<2>*)fixed;
     State* const partials = read_word<State*>(words, 3);
 
     const auto finish = [&](const Stretch<2>& bundle, const State* states) {
         Stored<Target>* out = read_word<Stored<Target>*>(words, 0) + bundle.at.of[1];
-        for (i64 line = 0; line < bundle.count; ++line) {
+        for (i64 line = 0; line < (Along ? 1 : bundle.count); ++line) {
             const auto result = R::finish(states[line], table.line_length, read_word<f64>(words, 2));
             out[line * table.between_lines().strides[1]] = cast<Target>(result);
         }
     };
 
+    if constexpr (Along && S == Step::unit && OfRun<R, Source>::exists) {
+        // Short rows are over before the general walk has found its place.
+        if (table.pieces_in_line == 1 && table.kept_rank == 1) {
+            const auto* const source = read_word<Stored<Source>*>(words, 1);
+            const Axis<2> between = table.between_lines();
+            const i64 length = table.line_length, step = table.in_line().strides[1];
+            return table.threads.for_each(between.extent, [=](i64 line) {
+                const State state = OfRun<R, Source>::summary(source + line * between.strides[0], length, 0, step);
+                finish({{{0, line * between.strides[1]}}, 1}, &state);
+            });
+        }
+    }
+
     table.threads.for_each(table.bundles * table.segments, [&](i64 task) {
         const i64 segment = table.segments == 1 ? 0 : task / table.bundles;
         const Stretch<2> bundle = bundle_at(table, task - segment * table.bundles);
-        const i64 lines = Along ? 1 : bundle.count, position_step = table.in_line().strides[1];
-        State states[widest];
-        typename R::Pivot pivots[widest];
-        typename R::Total totals[widest];
+        const i64 lines = Along ? 1 : bundle.count, first = segment * table.pieces_in_segment;
+        State states[Along ? 1 : widest_bundle];
         for (i64 line = 0; line < lines; ++line) states[line] = R::empty();
 
-        const i64 first = segment * table.pieces_in_segment;
         for (i64 index = first; index < smaller(first + table.pieces_in_segment, table.pieces_in_line);
              ++index) {
             const Stretch<2> piece = piece_at(table, index);
             Bundle<Source, Along, S> source(table, words, 1, 0, bundle.at);
             source.data += piece.at.of[0];
-            const auto value = [&](i64 row, i64 line) {
-                return (typename R::Value)(Source)source(row, line);
-            };
-            const auto pivot = [&](i64 line) { return R::has_pivot ? pivots[line] : typename R::Pivot(); };
-
-            if constexpr (R::has_pivot) {
-                fold_pivots<R, Along>(piece.count, lines, pivots, value);
-                for (i64 line = 0; line < lines; ++line) {
-                    pivots[line] = R::settle(pivots[line], piece.count, states[line]);
-                }
-            }
-            if constexpr (Along && is_search<R>) {
-                // Most pieces hold no new extreme, and need no second pass.
-                if (index > first && table.reduced_rank == 1 && !R::may_improve(states[0], pivots[0]))
-                    continue;
-            }
-            fold_totals<R, Along>(piece.count, lines, totals, [&](i64 row, i64 line) {
-                return R::term(value(row, line), pivot(line), piece.at.of[1] + row * position_step);
-            });
-            for (i64 line = 0; line < lines; ++line) {
-                states[line] = R::merge(states[line], R::summary(pivot(line), totals[line], piece.count));
+            take_piece<R>(source, piece.count, lines, piece.at.of[1], table.in_line().strides[1], states);
+            if constexpr (Along && is_same<typename R::Value, bool> && is_same<State, u8>) {
+                if (*states != R::empty()) break;  // `any` or `all` is decided.
             }
         }
         if (table.segments == 1) return finish(bundle, states);

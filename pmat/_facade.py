@@ -127,7 +127,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
 
     def fill(self, value: float) -> PMAT:
         """Set every element to `value`, and return the matrix."""
-        if np.shape(value):
+        if type(value) is not float and type(value) is not int and np.shape(value):
             raise ValueError(f"fill: the value must be a scalar, but has shape {np.shape(value)}")
         return copying.assign("fill", self, value)
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from pmat._core.failures import FAILURES, blamed
 from pmat._core.layout import Layout, Order, Shape, dense
 from pmat._core.matrix import Matrix, allocator, overlap, start_together, wrap
 from pmat._core.program import Operand, Scalar
+from pmat._native import extension
 from pmat._stats import counts
 from pmat.backends import _selection
 from pmat.backends._interface import Backend, Launch
@@ -49,8 +49,9 @@ class Op(Hashable, Protocol):
         """Ask the backend for the kernel. `out` is not empty, and its dtype may differ from the result's."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Plan:
+class _Plan(NamedTuple):
+    """pmat/_native/gate.h reads its fields by position."""
+
     out: Layout
     allocate: Callable[[], Any]
     task: Task
@@ -128,25 +129,14 @@ def apply(
         else:
             trace.record(plan.task, out, arguments)
     except FAILURES as error:
-        raise blamed(op.name, plan.out, error) from error
+        _fail(plan, error)
     return target  # type: ignore[no-any-return]
 
 
-def apply_to_pair(op: Op, x: Any, other: Any, target: Any, inplace: bool) -> PMAT:
-    """`apply` for an elementwise op of two operands, with less to do in the commonest case."""
-    if type(x) is type(other) is type(target) is Matrix._facade and not inplace and recorder.get() is None:
-        first, second, out = x._data, other._data, target._data
-        # Whole blocks overlap only element for element, which needs no care.
-        if first.base is second.base is out.base is None:
-            layout = target._layout
-            try:
-                _plan(op, None, layout.backend, layout, x._layout, other._layout).task.launch(
-                    out, first, second
-                )
-            except FAILURES as error:
-                raise blamed(op.name, layout, error) from error
-            return target
-    return apply(op, (x, other), target, inplace)
+def _fail(plan: _Plan, error: BaseException) -> NoReturn:
+    if isinstance(error, FAILURES):
+        raise blamed(plan.task.name, plan.out, error) from error
+    raise error
 
 
 def not_a_target(name: str, target: object) -> TypeError:
@@ -280,3 +270,8 @@ def check_writable(name: str, dtype: DType, target: Layout) -> None:
         )
     if not target.writeable:
         raise ValueError(f"{name}: the target is read-only, or repeats its elements; write into a copy()")
+
+
+if extension is not None and not TYPE_CHECKING:
+    extension.connect(apply, _plan, overlap, _fail, _SCALARS, recorder, counts, Matrix)
+    apply = extension.apply

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from pmat._native import extension
 
 DType: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = NDArray[Any]
@@ -114,13 +117,16 @@ def scalar_converter(name: str, source: Promotable, dtype: DType) -> Callable[[A
     """A function that turns scalars of type `source` into NumPy scalars of `dtype`."""
     if saturates(np.dtype(source), dtype):
         return lambda value: cast(value, dtype)[()]
-    scalar_type: Callable[[Any], Any] = dtype.type
-    if source is float and dtype == FLOAT64:
-        return scalar_type
+    to_scalar: Callable[[Any], Any] = partial(quietly, dtype.type)
+    # A double holds these exactly. NumPy takes Python's integers to float32 by way of one too.
+    if extension and dtype.kind == "f" and (source is int or np.dtype(source).kind in "bf"):
+        to_scalar = extension.to_float64 if dtype == FLOAT64 else extension.to_float32
+    if source is not int and dtype.kind == "f":
+        return to_scalar
 
     def convert(value: Any) -> Any:
         try:
-            return quiet_context().run(scalar_type, value)
+            return to_scalar(value)
         except OverflowError:
             raise OutOfRangeError(f"{name}: {value} does not fit in {dtype}") from None
 

@@ -46,11 +46,7 @@ class Layout:
 
     def byte_strides(self) -> Shape:
         """Strides as NumPy and PyCUDA would give them. Both misjudge an array that has a needless 0."""
-        if self.is_dense():
-            strides = dense_strides(self.shape, self.order)
-        else:
-            strides = tuple(s if n > 1 else 1 for n, s in zip(self.shape, self.strides, strict=True))
-        return tuple(stride * self.dtype.itemsize for stride in strides)
+        return _byte_strides(self)
 
     def byte_bounds(self) -> tuple[int, int]:
         """The half-open range of bytes that the elements span, counted from the first element."""
@@ -74,6 +70,15 @@ class Layout:
         if (rows == 1 or row_step == 1) and column_step >= rows:
             return "F", column_step
         return None
+
+
+@lru_cache(maxsize=8192)
+def _byte_strides(layout: Layout) -> Shape:
+    if layout.is_dense():
+        strides = dense_strides(layout.shape, layout.order)
+    else:
+        strides = tuple(s if n > 1 else 1 for n, s in zip(layout.shape, layout.strides, strict=True))
+    return tuple(stride * layout.dtype.itemsize for stride in strides)
 
 
 def dense_strides(shape: Shape, order: Order) -> Shape:

@@ -1,6 +1,7 @@
 """The geometry of views, worked out once for both backends."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 from pmat._core import arguments
@@ -63,9 +64,14 @@ def _position(name: str, item: Any, shape: Shape, axis: int) -> int:
     return position % shape[axis]
 
 
+@lru_cache(maxsize=1024)
+def _reversed_axes(layout: Layout) -> Layout:
+    return layout.viewed(layout.shape[::-1], layout.strides[::-1])
+
+
 def transposed(layout: Layout, axes: Any = None) -> Layout:
     if axes is None:
-        return layout.viewed(layout.shape[::-1], layout.strides[::-1])
+        return _reversed_axes(layout)
     order = arguments.axes("transpose", axes, layout.shape)
     if len(order) != len(layout.shape):
         raise ValueError(f"transpose: axes {order} do not name every axis of shape {layout.shape}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core.dispatch import apply, apply_to_pair, as_matrix
+from pmat._core.dispatch import apply, as_matrix
 from pmat._ops.elementwise import Data, all_in_common, define, like
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ ADD = define("add", np.add, "pm::add({0}, {1})")
 
 def add(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x + other`."""
-    return apply_to_pair(ADD, x, other, target, inplace)
+    return apply(ADD, (x, other), target, inplace)
 
 
 SUBTRACT = define("subtract", np.subtract, "pm::subtract({0}, {1})")
@@ -27,7 +27,7 @@ SUBTRACT = define("subtract", np.subtract, "pm::subtract({0}, {1})")
 
 def subtract(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x - other`."""
-    return apply_to_pair(SUBTRACT, x, other, target, inplace)
+    return apply(SUBTRACT, (x, other), target, inplace)
 
 
 MULT = define("mult", np.multiply, "pm::multiply({0}, {1})")
@@ -35,7 +35,7 @@ MULT = define("mult", np.multiply, "pm::multiply({0}, {1})")
 
 def mult(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x * other`, element by element."""
-    return apply_to_pair(MULT, x, other, target, inplace)
+    return apply(MULT, (x, other), target, inplace)
 
 
 DIVIDE = define("divide", np.divide, "{0} / {1}")
@@ -43,7 +43,7 @@ DIVIDE = define("divide", np.divide, "{0} / {1}")
 
 def divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x / other`."""
-    return apply_to_pair(DIVIDE, x, other, target, inplace)
+    return apply(DIVIDE, (x, other), target, inplace)
 
 
 FLOOR_DIVIDE = define("floor_divide", np.floor_divide, "pm::floor_divide({0}, {1})")
@@ -51,7 +51,7 @@ FLOOR_DIVIDE = define("floor_divide", np.floor_divide, "pm::floor_divide({0}, {1
 
 def floor_divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x // other`. An integer divided by 0 gives 0."""
-    return apply_to_pair(FLOOR_DIVIDE, x, other, target, inplace)
+    return apply(FLOOR_DIVIDE, (x, other), target, inplace)
 
 
 REMAINDER = define("remainder", np.remainder, "pm::remainder({0}, {1})")
@@ -59,7 +59,7 @@ REMAINDER = define("remainder", np.remainder, "pm::remainder({0}, {1})")
 
 def remainder(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x % other`, with the sign of `other`. An integer modulo 0 gives 0."""
-    return apply_to_pair(REMAINDER, x, other, target, inplace)
+    return apply(REMAINDER, (x, other), target, inplace)
 
 
 def _numpy_power(base: Any, exponent: Any) -> Any:
@@ -74,15 +74,16 @@ def _numpy_power(base: Any, exponent: Any) -> Any:
 POW = define("pow", _numpy_power, "pm::power({0}, {1})", like(np.power), transcendental=True)
 # The commonest power, with the same bits at a fraction of the work.
 _SQUARE = replace(POW, numpy=lambda x, _: x * x, code="pm::multiply({0}, {0})", transcendental=False)
+_INTEGERS, _NUMBERS = (int, np.integer), (int, float, np.number)
 
 
 def pow(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x ** other`. An integer to a negative power in a matrix is truncated toward 0."""
-    if isinstance(other, int | np.integer) and other < 0:
+    if isinstance(other, _INTEGERS) and other < 0:
         base = as_matrix("pow", x, target).dtype
         if np.result_type(base, other).kind != "f":
             raise ValueError(f"pow: {base} values cannot be raised to {other}; use a float exponent")
-    is_square = isinstance(other, int | float | np.number) and other == 2
+    is_square = isinstance(other, _NUMBERS) and other == 2
     return apply(_SQUARE if is_square else POW, (x, other), target, inplace)
 
 
@@ -96,7 +97,7 @@ MAXIMUM = define("maximum", numpy_maximum, "pm::maximum({0}, {1})", all_in_commo
 
 def maximum(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The larger of each pair. NaN wins, and 0.0 counts as larger than -0.0."""
-    return apply_to_pair(MAXIMUM, x, other, target, inplace)
+    return apply(MAXIMUM, (x, other), target, inplace)
 
 
 def numpy_minimum(a: Any, b: Any) -> Any:
@@ -108,7 +109,7 @@ MINIMUM = define("minimum", numpy_minimum, "pm::minimum({0}, {1})", all_in_commo
 
 def minimum(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The smaller of each pair. NaN wins, and -0.0 counts as smaller than 0.0."""
-    return apply_to_pair(MINIMUM, x, other, target, inplace)
+    return apply(MINIMUM, (x, other), target, inplace)
 
 
 ADD_MULT = define(
@@ -129,7 +130,7 @@ BITWISE_AND = define("bitwise_and", np.bitwise_and, "{0} & {1}")
 
 def bitwise_and(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x & other`: logical for bool, bitwise for integers."""
-    return apply_to_pair(BITWISE_AND, x, other, target, inplace)
+    return apply(BITWISE_AND, (x, other), target, inplace)
 
 
 BITWISE_OR = define("bitwise_or", np.bitwise_or, "{0} | {1}")
@@ -137,7 +138,7 @@ BITWISE_OR = define("bitwise_or", np.bitwise_or, "{0} | {1}")
 
 def bitwise_or(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x | other`: logical for bool, bitwise for integers."""
-    return apply_to_pair(BITWISE_OR, x, other, target, inplace)
+    return apply(BITWISE_OR, (x, other), target, inplace)
 
 
 BITWISE_XOR = define("bitwise_xor", np.bitwise_xor, "{0} ^ {1}")
@@ -145,4 +146,4 @@ BITWISE_XOR = define("bitwise_xor", np.bitwise_xor, "{0} ^ {1}")
 
 def bitwise_xor(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x ^ other`: logical for bool, bitwise for integers."""
-    return apply_to_pair(BITWISE_XOR, x, other, target, inplace)
+    return apply(BITWISE_XOR, (x, other), target, inplace)

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from pmat._facade import PMAT
 
 
+_PYTHON_NUMBERS = (int, float)
+
+
 @cache  # One for each name, so that plans are found by identity.
 @dataclass(frozen=True, eq=False)
 class _Assignment:
@@ -48,7 +51,7 @@ def _check_broadcast(name: str, source: Operand, destination: Layout) -> None:
 def assign(name: str, destination: PMAT, value: Any) -> PMAT:
     """`destination[...] = value`. A matrix must already be on the destination's backend."""
     layout = destination._layout
-    if isinstance(value, int | float):
+    if isinstance(value, _PYTHON_NUMBERS):
         return apply(_Assignment(name), (value,), destination, False, layout)
     source = _without_leading_ones(foreign.wrapped(name, value, layout.dtype), destination.ndim)
     if isinstance(value, Matrix):
@@ -61,11 +64,17 @@ def copy_into(name: str, destination: Any, value: Any, *, broadcast: bool) -> PM
     if not isinstance(destination, Matrix._facade):
         raise dispatch.not_a_target(name, destination)
     layout = destination._layout
+    if type(value) is type(destination) and _is_plain_copy(value._layout, layout):
+        return apply(_Assignment(name), (value,), destination, False, layout)
     source = foreign.wrapped(name, value, None if layout.dtype.kind == "b" else layout.dtype)
     if not broadcast and source.shape != layout.shape:
         raise ValueError(f"{name}: the data has shape {source.shape}, but the matrix has {layout.shape}")
     dispatch.check_writable(name, source.dtype, layout)
     return _write(name, destination, _without_leading_ones(source, destination.ndim))
+
+
+def _is_plain_copy(source: Layout, out: Layout) -> bool:
+    return source.backend is out.backend and source.dtype is out.dtype and source.shape == out.shape
 
 
 def _without_leading_ones(source: PMAT, rank: int) -> PMAT:

@@ -41,7 +41,7 @@ class _Gather:
 
 
 def take(name: str, table: PMAT, chosen: PMAT, axis: int, target: PMAT | None) -> PMAT:
-    indices.check_range(name, chosen, table.shape, axis)
+    indices.check_range(name, chosen, table._layout.shape, axis)
     return apply(_Gather(name), (table, chosen), target, False, axis)
 
 

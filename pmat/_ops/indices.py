@@ -13,8 +13,9 @@ from pmat._core.dispatch import as_matrices, check_one_backend
 from pmat._core.dtypes import HostArray
 from pmat._core.failures import FAILURES, blamed
 from pmat._core.layout import Layout, Shape, dense
-from pmat._core.matrix import wrap
+from pmat._core.matrix import Matrix, wrap
 from pmat._core.program import LineFunction
+from pmat._native import extension
 from pmat._ops.elementwise import Data
 from pmat.backends._interface import DeviceBackend, LineWork
 
@@ -27,39 +28,48 @@ def beside(name: str, table: PMAT, idx: Data, error: type[Exception] = TypeError
     if isinstance(idx, list | tuple | range) and not len(idx):
         idx = np.empty(0, np.int64)  # NumPy would make floats of nothing.
     indices = as_matrices(name, (table, idx))[1]
-    check_one_backend(name, [table._layout, indices._layout])
-    if indices.dtype.kind not in "iu":
-        raise error(f"{name}: indices must be integers, not {indices.dtype}; convert with astype('int64')")
+    _check_indices(name, table._layout, indices._layout, error)
     return indices
 
 
+def _check_indices(name: str, table: Layout, indices: Layout, error: type[Exception] = TypeError) -> None:
+    check_one_backend(name, [table, indices])
+    if indices.dtype.kind not in "iu":
+        raise error(f"{name}: indices must be integers, not {indices.dtype}; convert with astype('int64')")
+
+
 def vector(name: str, table: PMAT, idx: Data) -> PMAT:
+    indices = idx if isinstance(idx, Matrix._facade) else beside(name, table, idx)
+    return indices if _is_flat(name, table._layout, indices._layout) else indices.reshape(indices.size)
+
+
+@lru_cache(maxsize=256)
+def _is_flat(name: str, table: Layout, indices: Layout) -> bool:
+    """Whether a vector of indices has rank 1. Raises if it is no such vector."""
     _check_table(name, table)
-    indices = beside(name, table, idx)
-    if indices.ndim == 1:
-        return indices
-    if indices.ndim != 2 or 1 not in indices.shape:
+    _check_indices(name, table, indices)
+    if len(indices.shape) != 1 and (len(indices.shape) != 2 or 1 not in indices.shape):
         raise ValueError(f"{name}: indices must have shape (k,), (k, 1) or (1, k), not {indices.shape}")
-    return indices.reshape(indices.size)
+    return len(indices.shape) == 1
 
 
 def steps(name: str, table: PMAT, idx: Data) -> PMAT:
     """Indices given as (batch, T), with one row for each time step."""
-    _check_table(name, table)
+    _check_table(name, table._layout)
     indices = beside(name, table, idx)
     if indices.ndim != 2:
         raise ValueError(f"{name}: indices must have shape (batch, T), not {indices.shape}")
     return indices.T
 
 
-def _check_table(name: str, table: PMAT) -> None:
-    if table.ndim != 2:
+def _check_table(name: str, table: Layout) -> None:
+    if len(table.shape) != 2:
         raise ValueError(f"{name}: the matrix must have 2 dimensions, but has shape {table.shape}")
 
 
 def check_range(name: str, indices: PMAT, shape: Shape, axis: int) -> None:
     """On a GPU this waits for the indices, and reads back one number: an error must come before any write."""
-    if not indices.size:
+    if not indices._layout.size:
         return
     check = _checking(name, indices._layout, shape, axis)
     try:
@@ -74,10 +84,10 @@ def check_range(name: str, indices: PMAT, shape: Shape, axis: int) -> None:
 @lru_cache(maxsize=256)
 def _checking(name: str, layout: Layout, shape: Shape, axis: int) -> deferral.Task:
     """Its target is the indices, so that a fused call runs it between their writer and their readers."""
-    extent = shape[axis]
+    extent, find_reach = shape[axis], _reach_finder(layout)
 
     def check(data: Any) -> None:
-        if _reach_finder(layout)(data) < extent:
+        if find_reach(data) < extent:
             return
         with deferral.suspended():
             values = wrap(data, layout).to_numpy().ravel().tolist()
@@ -98,6 +108,8 @@ _REACH = LineFunction("reach", _numpy_reach, "pm::Reach<{source}>", transcendent
 @lru_cache(maxsize=256)
 def _reach_finder(layout: Layout) -> Callable[[Any], int]:
     backend, rank = layout.backend, len(layout.shape)
+    if extension and backend.device_id is None and (rank, layout.dtype) == (1, dtypes.INT64):
+        return extension.reach  # type: ignore[no-any-return]
     out = dense(backend, dtypes.UINT64, (1,) * rank)
     allocate, reduce = (
         backend.allocator(out),

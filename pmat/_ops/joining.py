@@ -48,11 +48,11 @@ class _Concatenation:
         return launch
 
 
-def _matrices(name: str, items: Iterable[Data], target: PMAT | None) -> list[PMAT]:
-    if not isinstance(items, Iterable):
+def _matrices(name: str, items: Iterable[Data], target: PMAT | None) -> tuple[PMAT, ...]:
+    if not hasattr(items, "__iter__"):
         raise TypeError(f"{name}: expected a sequence of matrices, got {type(items).__name__}")
     if matrices := as_matrices(name, list(items), target):
-        return matrices
+        return tuple(matrices)
     raise ValueError(f"{name}: needs at least one matrix")
 
 
@@ -62,7 +62,9 @@ _CONCATENATE, _STACK = _Concatenation("concatenate"), _Concatenation("stack")
 def concatenate(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None) -> PMAT:
     """Join matrices along an axis that they have."""
     parts = _matrices("concatenate", matrices, target)
-    return apply(_CONCATENATE, parts, target, False, arguments.axis("concatenate", axis, parts[0].shape))
+    return apply(
+        _CONCATENATE, parts, target, False, arguments.axis("concatenate", axis, parts[0]._layout.shape)
+    )
 
 
 def stack(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None) -> PMAT:
@@ -74,4 +76,4 @@ def stack(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None
             raise ValueError(f"stack: shapes {shape} and {part.shape} differ")
     position = arguments.axis("stack", axis, shape, rank=len(shape) + 1)
     with_new_axis = (*[slice(None)] * position, None)
-    return apply(_STACK, [part[with_new_axis] for part in parts], target, False, position)
+    return apply(_STACK, tuple(part[with_new_axis] for part in parts), target, False, position)

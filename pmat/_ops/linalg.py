@@ -10,7 +10,7 @@ from pmat._core import arguments, dtypes, transfer
 from pmat._core.dispatch import Result, apply, as_matrices, promotable
 from pmat._core.dtypes import DType
 from pmat._core.layout import Layout, dense
-from pmat._core.matrix import allocate
+from pmat._core.matrix import Matrix, allocate
 from pmat._core.program import Program, Scalar, Step
 from pmat._ops import binary
 from pmat._ops.elementwise import Data
@@ -55,6 +55,8 @@ class _Product:
 
         if out.dtype == result.dtype and out_matrix.blas_form():
             multiply = out.backend.matmul(left_matrix, right_matrix, out_matrix)
+            if stage_left is stage_right is _unstaged:
+                return multiply
             return lambda data, a, b, alpha, beta: multiply(data, stage_left(a), stage_right(b), alpha, beta)
 
         product = dense(out.backend, result.dtype, out.shape)
@@ -77,10 +79,14 @@ def _with_axis(layout: Layout, axis: int) -> Layout:
     return layout.viewed((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))
 
 
+def _unstaged(data: Any) -> Any:
+    return data
+
+
 def _staged(layout: Layout, dtype: DType) -> tuple[Layout, Callable[[Any], Any]]:
     """A layout that BLAS can read, and the function that brings data into it."""
     if layout.dtype == dtype and layout.blas_form():
-        return layout, lambda data: data
+        return layout, _unstaged
     staged = dense(layout.backend, dtype, layout.shape, layout.order)
     copy = transfer.copier(layout, staged)
 
@@ -110,10 +116,13 @@ def _scale_target(terms: _Terms, dtype: DType, out: Layout) -> Launch:
 
 
 _DOT = _Product()
+_ONE, _ZERO, _PRODUCT_ALONE = 1, 0, _Terms(product=True, target=False)
 
 
 def dot(x: Data, other: Data, *, target: PMAT | None = None, alpha: float = 1, beta: float = 0) -> PMAT:
     """The matrix product `alpha * x @ other + beta * target`. Either operand may be a vector."""
+    if alpha is _ONE and beta is _ZERO and isinstance(x, Matrix) and isinstance(other, Matrix):
+        return apply(_DOT, (x, other, True, False), target, False, _PRODUCT_ALONE)
     alpha, beta = arguments.coefficient("dot", "alpha", alpha), arguments.coefficient("dot", "beta", beta)
     if beta and target is None:
         raise ValueError(f"dot: beta={beta:g} scales the target's old values, so it needs target=")

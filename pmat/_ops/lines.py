@@ -12,6 +12,7 @@ from pmat._core import arguments, dtypes, transfer
 from pmat._core.dispatch import Result, apply, as_matrix
 from pmat._core.dtypes import DType
 from pmat._core.layout import Layout, Shape
+from pmat._core.matrix import Matrix
 from pmat._core.program import LineFunction, Scalar
 from pmat._ops.elementwise import Data
 from pmat.backends._interface import Launch, LineWork
@@ -40,25 +41,31 @@ class Reduction(LineFunction):
     """The result for an empty line, or None if there is none."""
     works_in_place: ClassVar[bool] = False
 
-    def run(self, x: Data, axis: Axes, keepdims: bool, target: PMAT | None, ddof: float = 0) -> PMAT:
-        matrix = as_matrix(self.name, x, target)
-        if type(ddof) is not int and not isinstance(ddof, numbers.Real):
-            raise TypeError(f"{self.name}: ddof must be a number, got {ddof!r}")
-        axes = arguments.axes(self.name, axis, matrix._layout.shape)
-        options = axes if len(axes) < 2 else tuple(sorted(axes)), bool(keepdims)
-        return apply(self, (matrix, float(ddof)), target, False, options)
+    def run(self, x: Data, axis: Axes, keepdims: bool, target: PMAT | None, ddof: float = 0.0) -> PMAT:
+        if not isinstance(x, Matrix):
+            x = as_matrix(self.name, x, target)
+        if type(ddof) is not float:
+            if type(ddof) is not int and not isinstance(ddof, numbers.Real):
+                raise TypeError(f"{self.name}: ddof must be a number, got {ddof!r}")
+            ddof = float(ddof)
+        if axis is not None and type(axis) is not int:
+            axis = arguments.integers(self.name, "axis", axis)
+        return apply(self, (x, ddof), target, False, (axis, bool(keepdims)))
 
-    def infer(self, operands: Sequence[Any], options: tuple[Shape, bool]) -> Result:
-        source, (axes, keepdims) = operands[0], options
+    def _axes(self, source: Layout, axis: Axes) -> Shape:
+        return tuple(sorted(arguments.axes(self.name, axis, source.shape)))
+
+    def infer(self, operands: Sequence[Any], options: tuple[Axes, bool]) -> Result:
+        source, axes, keepdims = operands[0], self._axes(operands[0], options[0]), options[1]
         if self.of_nothing is None and not math.prod(source.shape[axis] for axis in axes):
             raise ValueError(f"{self.name}: shape {source.shape} has no elements along axes {axes}")
         shape = tuple(1 if a in axes else n for a, n in enumerate(source.shape) if keepdims or a not in axes)
         return Result(shape, self.result_dtype(source.dtype), source.order, (source.dtype, dtypes.FLOAT64))
 
     def work(
-        self, operands: Sequence[Any], options: tuple[Shape, bool], result: Result, out: Layout
+        self, operands: Sequence[Any], options: tuple[Axes, bool], result: Result, out: Layout
     ) -> LineWork:
-        axes, keepdims = options
+        axes, keepdims = self._axes(operands[0], options[0]), options[1]
         if not keepdims:
             shape, strides = list(out.shape), list(out.strides)
             for axis in axes:
@@ -68,7 +75,7 @@ class Reduction(LineFunction):
         return LineWork(self, operands[0], axes, result.dtype, out)
 
     def prepare(
-        self, operands: Sequence[Any], options: tuple[Shape, bool], result: Result, out: Layout
+        self, operands: Sequence[Any], options: tuple[Axes, bool], result: Result, out: Layout
     ) -> Launch:
         if not operands[0].size:
             fill, value = transfer.copier(Scalar(out.dtype), out), out.dtype.type(self.of_nothing)
@@ -82,7 +89,7 @@ class Scan(LineFunction):
     works_in_place: ClassVar[bool] = True
 
     def run(self, x: PMAT, axis: int, target: PMAT | None, inplace: bool) -> PMAT:
-        return apply(self, (x,), target, inplace, arguments.axis(self.name, axis, x.shape))
+        return apply(self, (x,), target, inplace, arguments.axis(self.name, axis, x._layout.shape))
 
     def infer(self, operands: Sequence[Any], options: int) -> Result:
         (source,) = operands

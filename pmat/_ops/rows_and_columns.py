@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from pmat._core.dispatch import apply_to_pair, as_matrices
-from pmat._core.matrix import Matrix
+from pmat._core.dispatch import apply, as_matrices
+from pmat._core.layout import Layout
+from pmat._core.matrix import Matrix, view
 from pmat._ops import binary
 from pmat._ops.elementwise import Data, Elementwise
 
@@ -19,13 +20,11 @@ _ROW, _COLUMN = 1, 0
 _renamed = cache(Elementwise.renamed)
 
 
-def _with_vector(
-    name: str, op: Elementwise, axis: int, x: PMAT, vector: Data, target: PMAT | None, inplace: bool
-) -> PMAT:
-    if x.ndim != 2:
+@lru_cache(maxsize=1024)
+def _checked(name: str, op: Elementwise, axis: int, x: Layout, vector: Layout) -> tuple[Elementwise, Layout]:
+    """The op under `name`, and the layout in which the vector broadcasts the right way."""
+    if len(x.shape) != 2:
         raise ValueError(f"{name}: the matrix must have 2 dimensions, but has shape {x.shape}")
-    if not isinstance(vector, Matrix._facade):
-        vector = as_matrices(name, (x, vector))[1]
     length = x.shape[axis]
     kind, shape = ("row", (1, length)) if axis == _ROW else ("column", (length, 1))
     if vector.shape not in (shape, (length,)):
@@ -33,9 +32,17 @@ def _with_vector(
             f"{name}: a {kind} vector for shape {x.shape} has shape {shape} or {(length,)}, "
             f"not {vector.shape}"
         )
-    if axis == _COLUMN and vector.ndim == 1:
-        vector = vector[:, None]
-    return apply_to_pair(_renamed(op, name), x, vector, target, inplace)
+    lies_flat = axis == _COLUMN and vector.shape != shape
+    return _renamed(op, name), vector.viewed(shape, (*vector.strides, 0)) if lies_flat else vector
+
+
+def _with_vector(
+    name: str, op: Elementwise, axis: int, x: PMAT, vector: Data, target: PMAT | None, inplace: bool
+) -> PMAT:
+    if not isinstance(vector, Matrix):
+        vector = as_matrices(name, (x, vector))[1]
+    op, layout = _checked(name, op, axis, x._layout, vector._layout)
+    return apply(op, (x, vector if layout is vector._layout else view(vector, layout)), target, inplace)
 
 
 def add_row_vec(x: PMAT, vector: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:

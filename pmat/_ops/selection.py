@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,6 +68,11 @@ def _all_like_first(types: Sequence[Promotable]) -> tuple[DType, ...]:
 _NAN_TO_NUM = define("nan_to_num", _numpy_nan_to_num, "pm::nan_to_num({0}, {1}, {2}, {3})", _all_like_first)
 
 
+@cache
+def _largest(dtype: DType) -> float:
+    return float(np.finfo(dtypes.floating(dtype)).max)
+
+
 def nan_to_num(
     x: PMAT,
     nan: float = 0.0,
@@ -77,6 +83,6 @@ def nan_to_num(
     inplace: bool = False,
 ) -> PMAT:
     """Replace NaN and the infinities, by default with 0 and the dtype's finite extremes."""
-    largest = float(np.finfo(dtypes.floating(x.dtype)).max)
+    largest = _largest(x._layout.dtype)
     operands = (x, nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     return apply(_NAN_TO_NUM, operands, target, inplace)

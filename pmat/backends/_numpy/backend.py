@@ -13,6 +13,7 @@ from pmat._core import memory
 from pmat._core.dtypes import DType, HostArray
 from pmat._core.layout import Layout
 from pmat._core.program import Function, Operand, Program
+from pmat._native import extension
 from pmat.backends import _lookup
 from pmat.backends._interface import Backend, Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
 from pmat.backends._numpy import correlation, draws, kernels, lines, plain, products
@@ -23,9 +24,8 @@ if TYPE_CHECKING:
 
 SMALLEST_COMPILED = 1 << 12
 """Below this many elements a compiled kernel saves too little to be worth the wait for the compiler."""
-_UFUNC_ADVANTAGE = (
-    8  # One call of a ufunc is cheaper than a kernel's launch, so it holds out this much longer.
-)
+# One call of a ufunc is cheaper than a launch from Python, so it holds out this many times as long.
+_UFUNC_ADVANTAGE = 1 if extension else 8
 
 
 def _block(data: HostArray) -> HostArray:
@@ -67,7 +67,7 @@ class NumpyBackend(Backend):
         return self._toolchain if self._jit and needed else None
 
     def allocator(self, layout: Layout) -> Callable[[], HostArray]:
-        return partial(np.empty, layout.shape, layout.dtype, layout.order)
+        return partial(extension.empty if extension else np.empty, layout.shape, layout.dtype, layout.order)
 
     def adopt(self, owner: Any, address: int, layout: Layout) -> HostArray:
         low, high = layout.byte_bounds()
@@ -77,6 +77,8 @@ class NumpyBackend(Backend):
         return np.ndarray(layout.shape, layout.dtype, block, -low, layout.byte_strides())
 
     def view(self, data: HostArray, layout: Layout, byte_offset: int) -> HostArray:
+        if extension and layout.size:
+            return extension.view(data, layout.shape, layout.dtype, layout.byte_strides(), byte_offset)  # type: ignore[no-any-return]
         block = _block(data)
         offset = memory.host_address(data) + byte_offset - memory.host_address(block) if layout.size else 0
         return np.ndarray(layout.shape, layout.dtype, block, offset, layout.byte_strides())

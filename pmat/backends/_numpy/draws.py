@@ -12,6 +12,7 @@ from pmat._core.program import Function, Operand
 from pmat.backends._geometry import Axis, pieces
 from pmat.backends._interface import Launch
 from pmat.backends._numpy import kernels
+from pmat.backends._numpy.launching import launcher
 from pmat.backends._render import template, type_name
 from pmat.backends._runs import runs_of
 
@@ -38,9 +39,7 @@ def draw(
     axes = [*runs.along, *(runs.others or [Axis(1, (0,))])]
     table = [tasks, runs.length, abreast, stretches, len(runs.along), len(axes), *kernels.flattened(axes)]
     call = template("pm::draw", distribution.code.format(type_name(dtype)), type_name(out.dtype))
-    return kernels.launcher(
-        toolchain, toolchain.kernel("cpu_draw.h", call), out.size, table, [out, *operands]
-    )
+    return launcher(toolchain, toolchain.kernel("cpu_draw.h", call), out.size, table, [out, *operands])
 
 
 def _draw_in_blocks(distribution: Function, dtype: DType, out: HostArray, *arguments: Any) -> None:

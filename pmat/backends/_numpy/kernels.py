@@ -3,46 +3,24 @@
 from __future__ import annotations
 
 import math
-import struct
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from pmat._core.layout import Layout
-from pmat._core.memory import host_address
 from pmat._core.program import Operand, Positions, Program, Scalar
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, pieces
 from pmat.backends._interface import Crop, Launch, Scatter
+from pmat.backends._numpy.launching import launcher
 from pmat.backends._render import template, type_name
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
 
-ELEMENTS_FOR_EACH_THREAD = 1 << 15  # With fewer, waking a thread costs more than it saves.
 _TILE = 1 << 13  # Elements in one task of an elementwise kernel.
 _CROSSED_TILE_SIDE = 64
 SMALLEST_STREAMED = 24 << 20  # Bytes. A smaller result may still be in cache when the next op wants it.
 SHORT = 16  # An axis shorter than this is not worth vectorising.
-
-
-def launcher(
-    toolchain: Toolchain,
-    kernel: Callable[[bytes, bytes], None],
-    size: int,
-    table: Iterable[int],
-    operands: Sequence[Operand],
-) -> Launch:
-    threads = max(min(toolchain.threads, size // ELEMENTS_FOR_EACH_THREAD), 1)
-    fixed = _render.words([toolchain.parallel_address, threads, *table])
-    pack = struct.Struct("=" + "".join(_render.word_format(operand) for operand in operands)).pack
-    array_type = np.ndarray
-
-    def launch(*arguments: Any) -> None:
-        kernel(fixed, pack(*[host_address(each) if type(each) is array_type else each for each in arguments]))
-
-    return launch
 
 
 def flattened(axes: Iterable[Axis]) -> list[int]:
@@ -62,9 +40,9 @@ def map(toolchain: Toolchain, program: Program, operands: Sequence[Operand], out
     def kind(slot: int, operand: Operand) -> str:
         if isinstance(operand, Scalar):
             return template("pm::Scalar", slot, type_name(operand.dtype))
-        if isinstance(operand, Positions):
-            return template("pm::Positions", slot)
         stride = columns.strides[slot] if out.size > 1 else 1
+        if isinstance(operand, Positions):
+            return template("pm::Positions", slot, step_kind(stride))
         return template("pm::Array", slot, type_name(operand.dtype), step_kind(stride))
 
     every = [out, *operands]

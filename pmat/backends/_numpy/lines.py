@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from pmat._core import dtypes
 from pmat._core.layout import Layout
 from pmat._core.program import Operand, Scalar
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, Lines, pieces
 from pmat.backends._interface import Fusion, Launch, LineWork
-from pmat.backends._numpy.kernels import ELEMENTS_FOR_EACH_THREAD, SHORT, flattened, launcher, step_kind
+from pmat.backends._numpy.kernels import SHORT, flattened, step_kind
+from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher
 from pmat.backends._render import template, type_name
 
 if TYPE_CHECKING:
@@ -46,36 +45,33 @@ def _call(kernel: str, work: LineWork, along: bool, strides: tuple[int, ...]) ->
 
 
 def _line_table(
-    lines: Lines, along: bool, widest: int, *, may_cut: bool, keeps_states: bool = False
+    lines: Lines, along: bool, widest: int, *, may_cut: bool, keeps_states: bool = False, lightness: int = 1
 ) -> tuple[list[int], int]:
-    """The kernel's `LineTable`, and how many partial states it needs room for."""
+    """The kernel's `LineTable`, and the bytes of scratch that its partial states need."""
     in_line, between_lines = lines.reduced[0], lines.kept[0]
     even_width = pieces(between_lines.extent, pieces(between_lines.extent, widest))
     bundle_width = 1 if along else min(pieces(even_width, SHORT) * SHORT, between_lines.extent)
     bundles = pieces(between_lines.extent, bundle_width) * (lines.count // between_lines.extent)
-    piece = _PIECE_ALONG if along else max(_PIECE_ACROSS, min(_PIECE_ALONG // bundle_width, 256))
+    piece = _PIECE_ALONG * lightness if along else max(_PIECE_ACROSS, min(_PIECE_ALONG // bundle_width, 256))
     pieces_in_line = pieces(in_line.extent, piece) * (lines.length // in_line.extent)
 
-    worthwhile = max(lines.length * bundle_width // ELEMENTS_FOR_EACH_THREAD, 1)
+    worthwhile = max(lines.length * bundle_width // (ELEMENTS_FOR_EACH_THREAD * lightness), 1)
     in_segment = pieces(pieces_in_line, min(pieces(ENOUGH_TASKS, bundles), worthwhile) if may_cut else 1)
     segments = pieces(pieces_in_line, in_segment)
     table = [bundle_width, bundles, lines.length, piece, pieces_in_line, segments, in_segment]
     table += [len(lines.kept), len(lines.reduced), *flattened([*lines.kept, *lines.reduced])]
-    return table, bundles * bundle_width * segments if segments > 1 or keeps_states else 0
-
-
-def _with_scratch(launch: Launch, partials: int) -> Launch:
-    if not partials:
-        return lambda *arguments: launch(*arguments, 0)
-    return lambda *arguments: launch(*arguments, np.empty(partials * _render.STATE_BYTES, np.uint8))
+    states = bundles * bundle_width * segments if segments > 1 or keeps_states else 0
+    return table, states * _render.STATE_BYTES
 
 
 def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     lines, along, vectorised = _walk(_geometry.lines(work, is_scan=False))
-    table, partials = _line_table(lines, along, _WIDEST_BUNDLE, may_cut=True)
+    # Bytes go by several times as fast as floats.
+    lightness = 4 if along and work.source.dtype.itemsize == work.dtype.itemsize == 1 else 1
+    table, scratch = _line_table(lines, along, _WIDEST_BUNDLE, may_cut=True, lightness=lightness)
     kernel = toolchain.kernel("cpu_reduce.h", _call("pm::reduce", work, along, vectorised.strides[:1]))
-    operands: list[Operand] = [work.out, work.source, Scalar(dtypes.FLOAT64), work.out]
-    return _with_scratch(launcher(toolchain, kernel, work.source.size, table, operands), partials)
+    operands: list[Operand] = [work.out, work.source, Scalar(dtypes.FLOAT64)]
+    return launcher(toolchain, kernel, work.source.size // lightness, table, operands, scratch_bytes=scratch)
 
 
 def _bundle_for_passes(lines: Lines, widest: int) -> int:
@@ -98,7 +94,7 @@ def cuts_lines(work: LineWork) -> bool:
 def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
     lines, along, vectorised = _walk(_geometry.fused_lines(fusion))
     widest = _WIDEST_FUSED_BUNDLE if fusion.is_cut else _bundle_for_passes(lines, _WIDEST_FUSED_BUNDLE)
-    table, partials = _line_table(lines, along, widest, may_cut=fusion.is_cut, keeps_states=fusion.is_cut)
+    table, scratch = _line_table(lines, along, widest, may_cut=fusion.is_cut, keeps_states=fusion.is_cut)
 
     def kind(slot: int, operand: Operand) -> str:
         if not isinstance(operand, Layout):
@@ -110,5 +106,6 @@ def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
     runner = template("pm::FusedLines", "Fused", along, *(kind(*pair) for pair in enumerate(fusion.operands)))
     call = f"{runner}::{'cut' if fusion.is_cut else 'whole'}"
     kernel = toolchain.kernel("cpu_fused.h", call, _render.fusion_struct(fusion))
-    operands = [*fusion.operands, fusion.outputs[0][1]]
-    return _with_scratch(launcher(toolchain, kernel, lines.count * lines.length, table, operands), partials)
+    return launcher(
+        toolchain, kernel, lines.count * lines.length, table, fusion.operands, scratch_bytes=scratch
+    )

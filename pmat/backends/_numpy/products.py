@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core.dtypes import FLOAT64, HostArray, quietly
+from pmat._core.dtypes import FLOAT64, HostArray, quiet_context
 from pmat._core.layout import Layout
 from pmat._core.program import Function, LineFunction, Scalar, Step
 from pmat.backends._interface import Fusion, Launch
@@ -25,7 +24,8 @@ _SUM = LineFunction("sum", np.sum, "pm::Sum<{result}>", transcendental=False, po
 
 def matmul(left: Layout, right: Layout, out: Layout) -> Launch:
     def run(data: HostArray, a: HostArray, b: HostArray, alpha: Any, beta: Any) -> None:
-        a, b, data = a.reshape(left.shape), b.reshape(right.shape), data.reshape(out.shape)
+        if beta or a.ndim + b.ndim != data.ndim + 2:  # Otherwise NumPy reads the vectors as we do.
+            a, b, data = a.reshape(left.shape), b.reshape(right.shape), data.reshape(out.shape)
         if beta:
             _accumulate(data, a, b, alpha, beta)
             return
@@ -33,7 +33,7 @@ def matmul(left: Layout, right: Layout, out: Layout) -> Launch:
         if alpha != 1:
             data *= alpha
 
-    return partial(quietly, run)
+    return lambda data, a, b, alpha, beta: quiet_context().run(run, data, a, b, alpha, beta)
 
 
 def is_large_matvec(left: Layout, right: Layout, out: Layout) -> bool:

@@ -1,0 +1,136 @@
+// The commonest reductions over neighbouring elements, vectorised by hand. The compiler's own vector code
+// keeps the lanes in memory, and must honour NaN and the sign of zero at every step.
+#pragma once
+
+#include "cpu_lines.h"
+
+namespace pm {
+
+template <class T, int Lanes> struct VectorOf { typedef T Type __attribute__((vector_size(Lanes * sizeof(T)))); };
+template <class T, int Lanes = 32 / sizeof(T)> using Vector = typename VectorOf<T, Lanes>::Type;
+
+template <class V, class T> PM_FN V load(const T* from) {
+    V vector;
+    __builtin_memcpy(&vector, from, sizeof vector);
+    return vector;
+}
+
+template <class T, class V, class Join> PM_FN T fold_lanes(V vector, Join join) {
+    constexpr int lanes = sizeof(V) / sizeof(T);
+    if constexpr (lanes == 2) {
+        return join((T)vector[0], (T)vector[1]);
+    } else {
+        Vector<T, lanes / 2> halves[2];
+        __builtin_memcpy(halves, &vector, sizeof vector);
+        return fold_lanes<T>(join(halves[0], halves[1]), join);
+    }
+}
+
+constexpr auto add_lanes = [](auto a, auto b) PM_INLINE { return a + b; };
+constexpr auto least_of_lanes = [](auto a, auto b) PM_INLINE { return a < b ? a : b; };
+
+template <bool Squares, class T> PM_FN f64 sum_of_run(const T* x, i64 count) {
+    using Wide = Vector<f64>;
+    const auto term = [](auto value) PM_INLINE { return Squares ? value * value : value; };
+    const auto terms = [&](i64 at) PM_INLINE { return term(Wide{x[at], x[at + 1], x[at + 2], x[at + 3]}); };
+    Wide a{}, b{}, c{}, d{};
+    i64 at = 0;
+    for (; at + 16 <= count; at += 16) {
+        Run<const T, Step::unit>{x}.prefetch(at + 2048 / sizeof(T), 16);
+        a += terms(at), b += terms(at + 4), c += terms(at + 8), d += terms(at + 12);
+    }
+    for (; at + 4 <= count; at += 4) a += terms(at);
+    f64 total = fold_lanes<f64>((a + b) + (c + d), add_lanes);
+    for (int left = 0; left < 3 && at + left < count; ++left) total += term((f64)x[at + left]);
+    return total;
+}
+
+// One pass over at least `group` elements, which compares as if there were no NaN.
+template <bool Highest, class T> struct Survey {
+    using V = Vector<T>;
+    using Mask = decltype(V{} < V{});
+    using Index = Choose<sizeof(T) == 8, i64, i32>;
+    static constexpr int lanes = sizeof(V) / sizeof(T), group = 4 * lanes;
+
+    T extreme;
+    bool has_nan;
+    V best;
+    Mask first_group{};  // Where each lane's best was first met, for types wide enough to count.
+
+    PM_FN Survey(const T* x, i64 count) : best(load<V>(x)) {
+        const auto better = [](auto a, auto b) PM_INLINE { return Highest ? (a > b ? a : b) : (a < b ? a : b); };
+        Mask unordered{};
+        const auto take = [&](i64 at) PM_INLINE {
+            const V a = load<V>(x + at), b = load<V>(x + at + lanes);
+            const V c = load<V>(x + at + 2 * lanes), d = load<V>(x + at + 3 * lanes);
+            const V top = better(better(a, b), better(c, d));
+            if constexpr (is_float<T>) {
+                // Opposite infinities raise a false alarm, which costs only time.
+                const V sum = (a + b) + (c + d);
+                unordered |= sum != sum;
+            }
+            if constexpr (sizeof(T) >= 4)
+                first_group = (Highest ? top > best : top < best) ? Mask{} + (Index)at : first_group;
+            best = better(top, best);
+        };
+        for (i64 at = 0; at + group < count; at += group) take(at);
+        take(count - group);
+        extreme = fold_lanes<T>(best, better);
+        has_nan = fold_lanes<i64>((Vector<i64>)unordered, [](auto a, auto b) PM_INLINE { return a | b; });
+    }
+
+    PM_FN i64 position(const T* x) const {
+        const Mask none = Mask{} + highest<Index>();
+        const i64 first = fold_lanes<Index>(best == extreme ? first_group : none, least_of_lanes);
+        Mask ramp, found = none;
+        for (int lane = 0; lane < lanes; ++lane) ramp[lane] = lane;
+        for (int at = group - lanes; at >= 0; at -= lanes)
+            found = load<V>(x + first + at) == extreme ? ramp + at : found;
+        return first + fold_lanes<Index>(found, least_of_lanes);
+    }
+};
+
+template <class Ranking> constexpr bool seeks_highest = is_same<Ranking, Highest<typename Ranking::Value>>;
+
+// `OfRun<R, Source>::summary(x, count, first position, step between positions)` gives the run's state.
+template <class R, class Source> struct OfRun { static constexpr bool exists = false; };
+
+template <class T, bool Squares> struct SumOfRun {
+    static constexpr bool exists = is_float<T>;
+    static PM_FN f64 summary(const T* x, i64 count, i64, i64) { return sum_of_run<Squares>(x, count); }
+};
+template <class T> struct OfRun<Sum<T>, T> : SumOfRun<T, false> {};
+template <class T> struct OfRun<Mean<T>, T> : SumOfRun<T, false> {};
+template <class T> struct OfRun<Norm<T>, T> : SumOfRun<T, true> {};
+
+template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
+    static constexpr bool exists = true;
+    static PM_FN Stored<T> summary(const Stored<T>* x, i64 count, i64, i64) {
+        using Quick = Survey<seeks_highest<Ranking>, Stored<T>>;
+        if (count >= Quick::group) {
+            const Quick survey(x, count);
+            if (!is_float<T> || (!survey.has_nan && survey.extreme != 0)) return (T)survey.extreme;
+        }
+        using R = Extreme<Ranking, T>;
+        Stored<T> total;
+        fold_totals<R, true>(count, 1, &total, [&](i64 at, i64) { return R::term(x[at], {}, 0); });
+        return total;
+    }
+};
+
+template <class Ranking, class Index, class T> struct OfRun<Position<Ranking, Index>, T> {
+    static constexpr bool exists = sizeof(T) >= 4;
+    using State = typename Position<Ranking, Index>::State;
+    static PM_FN State summary(const T* x, i64 count, i64 first, i64 step) {
+        using Quick = Survey<seeks_highest<Ranking>, T>;
+        if (count >= Quick::group) {
+            const Quick survey(x, count);
+            if (!survey.has_nan) return {survey.extreme, (Index)(first + survey.position(x) * step)};
+        }
+        i64 best = 0;
+        for (i64 at = 1; at < count && !isnan(x[best]); ++at) best = Ranking::beats(x[at], x[best]) ? at : best;
+        return {x[best], (Index)(first + best * step)};
+    }
+};
+
+}  // namespace pm

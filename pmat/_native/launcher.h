@@ -1,0 +1,89 @@
+// Calls a compiled CPU kernel: the twin of `_python_launcher` in pmat/backends/_numpy/launching.py.
+#pragma once
+
+#include <stddef.h>
+
+#include "module.h"
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    void (*kernel)(const void* table, const void* words);
+    PyObject *table, *dtypes, *constants;
+    Py_ssize_t scratch_bytes;
+    int is_long;
+} Launcher;
+
+// An array travels as its address, and anything else as a value of `dtype`.
+static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype) {
+    *word = 0;
+    if (PyArray_CheckExact(value)) *word = (npy_uintp)PyArray_DATA((PyArrayObject*)value);
+    else if (Py_TYPE(value) == dtype->typeobj) PyArray_ScalarAsCtype(value, word);
+    else return PyArray_Pack(dtype, word, value);
+    return 0;
+}
+
+static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
+    const Launcher* self = (Launcher*)object;
+    const Py_ssize_t count = PyTuple_GET_SIZE(self->dtypes), constant_bytes = PyBytes_GET_SIZE(self->constants);
+    if (!takes("a launch", count, keywords ? -1 : PyVectorcall_NARGS(flagged_count))) return NULL;
+
+    // The arguments' words, the constant ones, the scratch's address, and then the scratch.
+    const Py_ssize_t last = count + constant_bytes / 8, bytes = 8 * (last + 1) + self->scratch_bytes;
+    npy_uint64 nearby[64], *words = bytes <= (Py_ssize_t)sizeof nearby ? nearby : PyMem_RawMalloc(bytes);
+    if (!words) return PyErr_NoMemory();
+    memcpy(words + count, PyBytes_AS_STRING(self->constants), constant_bytes);
+    words[last] = (npy_uintp)(words + last + 1);
+    int status = 0;
+    for (Py_ssize_t index = 0; index < count && status == 0; ++index)
+        status = fill_word(words + index, given[index], (PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index));
+
+    if (status == 0) {
+        PyThreadState* thread = self->is_long ? PyEval_SaveThread() : NULL;
+        self->kernel(PyBytes_AS_STRING(self->table), words);
+        if (thread) PyEval_RestoreThread(thread);
+    }
+    if (words != nearby) PyMem_RawFree(words);
+    return status == 0 ? Py_NewRef(Py_None) : NULL;
+}
+
+// Launcher(kernel's address, table, a dtype for each argument, constant words, scratch bytes, is_long)
+static PyObject* new_launcher(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+    unsigned long long address;
+    PyObject *table, *dtypes, *constants;
+    Py_ssize_t scratch_bytes;
+    int is_long;
+    if (!PyArg_ParseTuple(arguments, "KSO!Snp", &address, &table, &PyTuple_Type, &dtypes, &constants,
+                          &scratch_bytes, &is_long)) {
+        return NULL;
+    }
+    Launcher* self = (Launcher*)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->call = launch;
+    self->kernel = (void (*)(const void*, const void*))(npy_uintp)address;
+    self->table = Py_NewRef(table);
+    self->dtypes = Py_NewRef(dtypes);
+    self->constants = Py_NewRef(constants);
+    self->scratch_bytes = scratch_bytes;
+    self->is_long = is_long;
+    return (PyObject*)self;
+}
+
+static void free_launcher(PyObject* object) {
+    Launcher* self = (Launcher*)object;
+    Py_DECREF(self->table);
+    Py_DECREF(self->dtypes);
+    Py_DECREF(self->constants);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyTypeObject launcher_type = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "pmat._native._extension.Launcher",
+    .tp_basicsize = sizeof(Launcher),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Launcher, call),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = new_launcher,
+    .tp_dealloc = free_launcher,
+};

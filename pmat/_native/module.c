@@ -1,0 +1,31 @@
+// The extension, as one translation unit.
+#include "module.h"
+
+#include "gate.h"
+#include "host_memory.h"
+#include "launcher.h"
+#include "numbers.h"
+
+static PyMethodDef functions[] = {
+    {"connect", connect_gate, METH_VARARGS, NULL},
+    {"apply", AS_METHOD(apply), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"to_float32", to_float32, METH_O, NULL},
+    {"to_float64", to_float64, METH_O, NULL},
+    {"reach", reach, METH_O, NULL},
+    {"empty", AS_METHOD(empty), METH_FASTCALL, NULL},
+    {"view", AS_METHOD(view), METH_FASTCALL, NULL},
+    {"spare_bytes", spare_bytes, METH_NOARGS, NULL},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pmat._native._extension", NULL, -1, functions};
+
+PyMODINIT_FUNC PyInit__extension(void) {
+    if (PyArray_ImportNumPyAPI() < 0 || start_host_memory() < 0) return NULL;
+    PyObject* module = PyModule_Create(&definition);
+    if (module && (PyModule_AddType(module, &launcher_type) < 0 ||
+                   PyModule_AddStringConstant(module, "CHECKSUM", Py_STRINGIFY(SOURCE_CHECKSUM)) < 0)) {
+        Py_CLEAR(module);
+    }
+    return module;
+}

@@ -1,0 +1,20 @@
+// What the parts of the extension share. Each part has a Python twin, which runs where this is not built.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+
+// Calls with more operands than this are rare, and take the Python path.
+#define MOST_OPERANDS 16
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+static int takes(const char* name, Py_ssize_t wanted, Py_ssize_t given) {
+    if (given != wanted) PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, not %zd", name, wanted, given);
+    return given == wanted;
+}

@@ -1,0 +1,32 @@
+// Small jobs on numbers, for which a call into NumPy costs many times the work.
+#pragma once
+
+#include "module.h"
+
+// Real numbers as NumPy's scalars. Overflow gives an infinity, and no warning.
+static PyObject* to_float32(PyObject* module, PyObject* number) {
+    const double value = PyFloat_AsDouble(number);
+    PyObject* scalar = value == -1 && PyErr_Occurred() ? NULL : PyArrayScalar_New(Float);
+    if (scalar) PyArrayScalar_ASSIGN(scalar, Float, (float)value);
+    return scalar;
+}
+
+static PyObject* to_float64(PyObject* module, PyObject* number) {
+    const double value = PyFloat_AsDouble(number);
+    PyObject* scalar = value == -1 && PyErr_Occurred() ? NULL : PyArrayScalar_New(Double);
+    if (scalar) PyArrayScalar_ASSIGN(scalar, Double, value);
+    return scalar;
+}
+
+// How far a vector of int64 indices reaches into an axis: `_REACH` in pmat/_ops/indices.py.
+static PyObject* reach(PyObject* module, PyObject* given) {
+    PyArrayObject* indices = (PyArrayObject*)given;
+    if (!PyArray_Check(given) || PyArray_NDIM(indices) != 1 || PyArray_ITEMSIZE(indices) != 8)
+        return PyErr_BadArgument(), NULL;
+    npy_int64 most = 0;
+    for (npy_intp place = 0; place < PyArray_DIM(indices, 0); ++place) {
+        const npy_int64 index = *(npy_int64*)PyArray_GETPTR1(indices, place), far = index < 0 ? ~index : index;
+        most = far > most ? far : most;
+    }
+    return PyLong_FromLongLong(most);
+}

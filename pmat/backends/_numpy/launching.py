@@ -1,0 +1,65 @@
+"""From a compiled kernel and its table to a launch."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmat._core.memory import host_address
+from pmat._core.program import Operand
+from pmat._native import extension
+from pmat.backends import _render
+from pmat.backends._interface import Launch
+
+if TYPE_CHECKING:
+    from pmat.backends._numpy.toolchain import Toolchain
+
+ELEMENTS_FOR_EACH_THREAD = 1 << 15  # With fewer, waking a thread costs more than it saves.
+_FEWEST_WITHOUT_GIL = 1 << 14  # Elements. Getting the GIL back from a busy thread takes milliseconds.
+
+
+def launcher(
+    toolchain: Toolchain,
+    kernel: Callable[[bytes, bytes], None],
+    size: int,
+    table: Iterable[int],
+    operands: Sequence[Operand],
+    *,
+    constants: Sequence[int] = (),
+    scratch_bytes: int = 0,
+) -> Launch:
+    """The kernel's words are the operands' arguments, then `constants`, then the address of the scratch."""
+    threads = max(min(toolchain.threads, size // ELEMENTS_FOR_EACH_THREAD), 1)
+    fixed, later_words = (
+        _render.words([toolchain.parallel_address, threads, *table]),
+        _render.words(constants),
+    )
+    if extension is None:
+        return _python_launcher(kernel, fixed, operands, later_words, scratch_bytes)
+    address = ctypes.cast(kernel, ctypes.c_void_p).value  # type: ignore[arg-type]
+    dtypes = tuple(operand.dtype for operand in operands)
+    launch: Launch = extension.Launcher(
+        address, fixed, dtypes, later_words, scratch_bytes, size >= _FEWEST_WITHOUT_GIL
+    )
+    return launch
+
+
+def _python_launcher(
+    kernel: Callable[[bytes, bytes], None],
+    table: bytes,
+    operands: Sequence[Operand],
+    constants: bytes,
+    scratch_bytes: int,
+) -> Launch:
+    pack = struct.Struct(f"={''.join(map(_render.word_format, operands))}{len(constants)}sQ").pack
+
+    def launch(*arguments: Any) -> None:
+        scratch = np.empty(scratch_bytes, np.uint8) if scratch_bytes else None
+        words = [host_address(each) if type(each) is np.ndarray else each for each in arguments]
+        kernel(table, pack(*words, constants, 0 if scratch is None else host_address(scratch)))
+
+    return launch
