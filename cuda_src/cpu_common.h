@@ -32,11 +32,15 @@ struct Threads {
     }
 };
 
-template <class T> PM_FN T read_word(const char* words, int index) {
+// Neither needs alignment.
+template <class T> PM_FN T load(const void* from) {
     T value;
-    __builtin_memcpy(&value, words + 8 * index, sizeof value);
+    __builtin_memcpy(&value, from, sizeof value);
     return value;
 }
+template <class T> PM_FN void store(void* to, T value) { __builtin_memcpy(to, &value, sizeof value); }
+
+template <class T> PM_FN T read_word(const char* words, int index) { return load<T>(words + 8 * index); }
 
 PM_FN i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
 PM_FN i64 pieces(i64 total, i64 piece) { return (total + piece - 1) / piece; }

@@ -7,6 +7,11 @@
 
 namespace pm {
 
+// A whole piece of a bundle must fit; pmat/backends/_numpy/lines.py keeps to that.
+constexpr i64 kept_bytes = 128 << 10;
+
+template <bool Value> struct Flag { static constexpr bool value = Value; };
+
 // The kinds of operand. Each turns its word into something that can be indexed by row and line.
 template <int Slot, class T, bool Along, Step S> struct LineArray {
     template <class Table, class At>
@@ -36,29 +41,42 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
     Stretch<sides> bundle;
     i64 first_piece, end_piece;
     F f;
+    static constexpr i64 most_kept = F::keeping_phase < F::phases ? kept_bytes / sizeof(typename F::Kept) : 1;
+    alignas(cache_line) typename F::Kept kept[most_kept];
 
     PM_FN i64 lines() const { return Along ? 1 : bundle.count; }
 
     template <class Body> PM_FN void for_each_line(Body body) {
         [&](const auto... operand) {
+            PM_VECTORISE
             for (i64 line = 0; line < lines(); ++line) body(line, operand(0, line)...);
         }(Operand::open(table, words, bundle.at)...);
     }
 
-    template <class Body> PM_FN void for_each_piece(Body body) {
+    // The body takes the number of rows, the place of each element's kept value, whether that is to be
+    // recalled, and the operands.
+    template <int Number, class Body> PM_FN void for_each_piece(Body body) {
+        const bool all_fit = table.line_length * lines() <= most_kept;
+        i64 kept_so_far = 0;
         for (i64 index = first_piece; index < end_piece; ++index) {
             Stretch<sides> piece = piece_at(table, index);
             for (int side = 0; side < sides; ++side) piece.at.of[side] += bundle.at.of[side];
-            body(piece.count, Operand::open(table, words, piece.at)...);
+            const auto place = [start = kept + kept_so_far, width = lines()](i64 row, i64 line) PM_INLINE -> auto& {
+                return start[most_kept > 1 ? row * width + line : 0];
+            };
+            if (Number > F::keeping_phase && all_fit)
+                body(piece.count, place, Flag<(Number > F::keeping_phase)>(), Operand::open(table, words, piece.at)...);
+            else body(piece.count, place, Flag<false>(), Operand::open(table, words, piece.at)...);
+            if (all_fit) kept_so_far += piece.count * lines();
         }
     }
 
     template <int Number, class R = ReducerOf<F, Number>> PM_FN void sum_up(typename R::State* states) {
         typename R::Total totals[widest];
         for (i64 line = 0; line < lines(); ++line) states[line] = R::empty();
-        for_each_piece([&](i64 rows, const auto... operand) PM_INLINE {
+        for_each_piece<Number>([&](i64 rows, auto place, auto recalls, const auto... operand) PM_INLINE {
             fold_totals<R, Along>(rows, lines(), totals, [&](i64 row, i64 line) PM_INLINE {
-                return R::term(f.term(Phase<Number>(), line, operand(row, line)...), {}, 0);
+                return R::term(f.term(Phase<Number>(), line, place(row, line), recalls.value, operand(row, line)...), {}, 0);
             });
             for (i64 line = 0; line < lines(); ++line) states[line] = R::merge(states[line], totals[line]);
         });
@@ -86,9 +104,9 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
 
     PM_FN void write_elements() {
         if constexpr (F::writes_elements) {
-            for_each_piece([&](i64 rows, const auto... operand) PM_INLINE {
+            for_each_piece<F::phases>([&](i64 rows, auto place, auto recalls, const auto... operand) PM_INLINE {
                 for_each_element<Along>(rows, lines(), [&](i64 row, i64 line) PM_INLINE {
-                    f.write_elements(line, operand(row, line)...);
+                    f.write_elements(line, place(row, line), recalls.value, operand(row, line)...);
                 });
             });
         }

@@ -1,7 +1,7 @@
 // Elementwise programs on the CPU. A task is one tile of the two fastest axes, walked a row at a time.
 #pragma once
 
-#include "cpu_common.h"
+#include "cpu_streaming.h"
 #include "functions.h"
 
 namespace pm {
@@ -46,20 +46,6 @@ template <int Slot, Step S> struct Positions {
     static PM_FN Counter<S> row(const char*, i64 offset, i64 stride) { return {offset, stride}; }
 };
 
-// An ordinary store first reads its cache line from memory. For a target far larger than the cache, that is
-// a third of the traffic, which streaming stores save.
-#ifdef __AVX__
-constexpr bool can_stream = true;
-using Streamed = i64 __attribute__((vector_size(32), may_alias));
-PM_FN void stream(Streamed* to, Streamed value) { asm volatile("vmovntdq %1, %0" : "=m"(*to) : "x"(value)); }
-PM_FN void finish_streaming() { asm volatile("sfence" ::: "memory"); }
-#else
-constexpr bool can_stream = false;
-using Streamed = i64;
-PM_FN void stream(Streamed*, Streamed) {}
-PM_FN void finish_streaming() {}
-#endif
-
 template <class Program, class T, Step S, class... In>
 PM_FN void map_row(i64 count, bool streams, const Run<T, S> out, const In... in) {
     constexpr i64 staged = 512 / sizeof(T);
@@ -74,9 +60,7 @@ PM_FN void map_row(i64 count, bool streams, const Run<T, S> out, const In... in)
         if (streams) (in.prefetch(done + 4 * staged, staged), ...);
         PM_VECTORISE
         for (i64 index = 0; index < length; ++index) to[index] = Program::apply(in[done + index]...);
-        for (u64 part = 0; is_staged && part < sizeof stage / sizeof(Streamed); ++part) {
-            stream((Streamed*)&out[done] + part, ((const Streamed*)stage)[part]);
-        }
+        if (is_staged) stream_lines(&out[done], stage, sizeof stage);
     }
 }
 

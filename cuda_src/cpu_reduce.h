@@ -35,6 +35,31 @@ PM_FN void take_piece(const Bundle<Source, Along, S>& source, i64 rows, i64 line
     }
 }
 
+// Whole contiguous rows. A short one is over before the general walk would have found its place.
+template <class R, class Source, class Finish>
+PM_FN void reduce_rows(const LineTable<2>& table, const Stored<Source>* source, const Finish& finish) {
+    using Quick = OfRun<R, Source>;
+    const Axis<2> rows = table.between_lines();
+    const i64 tasks = pieces(rows.extent, Quick::runs), step = table.in_line().strides[1];
+    const i64 length = table.line_length, piece = table.piece_length;
+    table.threads.for_each(tasks, [=, &finish](i64 task) {
+        const Stored<Source>* starts[Quick::runs];
+        typename R::State states[Quick::runs], found[Quick::runs];
+        for (int run = 0; run < Quick::runs; ++run)
+            starts[run] = source + row_abreast(rows.extent, task, run) * rows.strides[0];
+        for (i64 first = 0; first < length; first += piece) {
+            const i64 count = smaller(piece, length - first);
+            if constexpr (Quick::runs == 1) *found = Quick::summary(*starts + first, count, first * step, step);
+            else Quick::template summaries<Quick::runs>(starts, first, count, found);
+            for (int run = 0; run < Quick::runs; ++run)
+                states[run] = first == 0 ? found[run] : R::merge(states[run], found[run]);
+        }
+        for (int run = 0; run < Quick::runs; ++run) {
+            if (task + run * tasks < rows.extent) finish((task + run * tasks) * rows.strides[1], states[run]);
+        }
+    });
+}
+
 // The words are the target, the source, ddof, and scratch for the segments' states.
 template <class R, class Source, class Target, bool Along, Step S>
 void reduce(const void* fixed, const char* words) {
@@ -52,15 +77,10 @@ void reduce(const void* fixed, const char* words) {
     };
 
     if constexpr (Along && S == Step::unit && OfRun<R, Source>::exists) {
-        // Short rows are over before the general walk has found its place.
-        if (table.pieces_in_line == 1 && table.kept_rank == 1) {
-            const auto* const source = read_word<Stored<Source>*>(words, 1);
-            const Axis<2> between = table.between_lines();
-            const i64 length = table.line_length, step = table.in_line().strides[1];
-            return table.threads.for_each(between.extent, [=](i64 line) {
-                const State state = OfRun<R, Source>::summary(source + line * between.strides[0], length, 0, step);
-                finish({{{0, line * between.strides[1]}}, 1}, &state);
-            });
+        const bool is_few = table.between_lines().extent < 2 * OfRun<R, Source>::runs;
+        if (table.segments * table.kept_rank * table.reduced_rank == 1 && !is_few) {
+            const auto finish_row = [&](i64 offset, const State& state) { finish({{{0, offset}}, 1}, &state); };
+            return reduce_rows<R, Source>(table, read_word<Stored<Source>*>(words, 1), finish_row);
         }
     }
 

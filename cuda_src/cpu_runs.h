@@ -3,47 +3,11 @@
 #pragma once
 
 #include "cpu_lines.h"
+#include "cpu_vectors.h"
 
 namespace pm {
 
-template <class T, int Lanes> struct VectorOf { typedef T Type __attribute__((vector_size(Lanes * sizeof(T)))); };
-template <class T, int Lanes = 32 / sizeof(T)> using Vector = typename VectorOf<T, Lanes>::Type;
-
-template <class V, class T> PM_FN V load(const T* from) {
-    V vector;
-    __builtin_memcpy(&vector, from, sizeof vector);
-    return vector;
-}
-
-template <class T, class V, class Join> PM_FN T fold_lanes(V vector, Join join) {
-    constexpr int lanes = sizeof(V) / sizeof(T);
-    if constexpr (lanes == 2) {
-        return join((T)vector[0], (T)vector[1]);
-    } else {
-        Vector<T, lanes / 2> halves[2];
-        __builtin_memcpy(halves, &vector, sizeof vector);
-        return fold_lanes<T>(join(halves[0], halves[1]), join);
-    }
-}
-
-constexpr auto add_lanes = [](auto a, auto b) PM_INLINE { return a + b; };
 constexpr auto least_of_lanes = [](auto a, auto b) PM_INLINE { return a < b ? a : b; };
-
-template <bool Squares, class T> PM_FN f64 sum_of_run(const T* x, i64 count) {
-    using Wide = Vector<f64>;
-    const auto term = [](auto value) PM_INLINE { return Squares ? value * value : value; };
-    const auto terms = [&](i64 at) PM_INLINE { return term(Wide{x[at], x[at + 1], x[at + 2], x[at + 3]}); };
-    Wide a{}, b{}, c{}, d{};
-    i64 at = 0;
-    for (; at + 16 <= count; at += 16) {
-        Run<const T, Step::unit>{x}.prefetch(at + 2048 / sizeof(T), 16);
-        a += terms(at), b += terms(at + 4), c += terms(at + 8), d += terms(at + 12);
-    }
-    for (; at + 4 <= count; at += 4) a += terms(at);
-    f64 total = fold_lanes<f64>((a + b) + (c + d), add_lanes);
-    for (int left = 0; left < 3 && at + left < count; ++left) total += term((f64)x[at + left]);
-    return total;
-}
 
 // One pass over at least `group` elements, which compares as if there were no NaN.
 template <bool Highest, class T> struct Survey {
@@ -92,12 +56,24 @@ template <bool Highest, class T> struct Survey {
 
 template <class Ranking> constexpr bool seeks_highest = is_same<Ranking, Highest<typename Ranking::Value>>;
 
-// `OfRun<R, Source>::summary(x, count, first position, step between positions)` gives the run's state.
+// `summary(x, count, first position, step between positions)` gives the state of a run. `summaries` does that
+// for `runs` of them at once.
 template <class R, class Source> struct OfRun { static constexpr bool exists = false; };
 
 template <class T, bool Squares> struct SumOfRun {
     static constexpr bool exists = is_float<T>;
-    static PM_FN f64 summary(const T* x, i64 count, i64, i64) { return sum_of_run<Squares>(x, count); }
+    static constexpr int runs = abreast;
+    template <int Runs> static PM_FN void summaries(const T* const* x, i64 first, i64 count, f64* totals) {
+        sum_runs<Runs>(count, totals, [&](int run, i64 at, auto kind) PM_INLINE {
+            const auto value = widened(x[run] + first + at, kind);
+            return Squares ? value * value : value;
+        });
+    }
+    static PM_FN f64 summary(const T* x, i64 count, i64, i64) {
+        f64 total;
+        summaries<1>(&x, 0, count, &total);
+        return total;
+    }
 };
 template <class T> struct OfRun<Sum<T>, T> : SumOfRun<T, false> {};
 template <class T> struct OfRun<Mean<T>, T> : SumOfRun<T, false> {};
@@ -105,6 +81,7 @@ template <class T> struct OfRun<Norm<T>, T> : SumOfRun<T, true> {};
 
 template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
     static constexpr bool exists = true;
+    static constexpr int runs = 1;
     static PM_FN Stored<T> summary(const Stored<T>* x, i64 count, i64, i64) {
         using Quick = Survey<seeks_highest<Ranking>, Stored<T>>;
         if (count >= Quick::group) {
@@ -120,6 +97,7 @@ template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
 
 template <class Ranking, class Index, class T> struct OfRun<Position<Ranking, Index>, T> {
     static constexpr bool exists = sizeof(T) >= 4;
+    static constexpr int runs = 1;
     using State = typename Position<Ranking, Index>::State;
     static PM_FN State summary(const T* x, i64 count, i64 first, i64 step) {
         using Quick = Survey<seeks_highest<Ranking>, T>;

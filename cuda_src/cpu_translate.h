@@ -1,18 +1,18 @@
 // Translated crops on the CPU. A task is a group of images, whose values for one pixel share cache lines.
 #pragma once
 
-#include "cpu_common.h"
+#include "cpu_streaming.h"
 #include "crop.h"
 
 namespace pm {
 
-constexpr int images_in_group = 64;
+constexpr int images_in_group = 64, staged_bytes = 8192;
 
 struct TranslateTable {
     Threads threads;
     Crop crop;
     Axis<4> images;  // The strides of the target, the source and the two offsets.
-    i64 target_stride, source_stride;
+    i64 target_stride, source_stride, streams;
 };
 
 // The words are the target, the source, both offsets, and the fill value.
@@ -36,39 +36,51 @@ void translate(const void* fixed, const char* words) {
                 crop.origin(read_word<ColumnOffset*>(words, 3)[(first + image) * images.strides[3]]);
         }
 
-        const auto copy = [&](i64 image, i64 row, i64 place) {
-            const i64 from_row = top[image] + row, from_place = left[image] * crop.channels + place;
-            const bool inside = (u64)from_row < (u64)crop.source_width && (u64)from_place < (u64)source_row;
-            const i64 from = (from_row * source_row + from_place) * source_stride + image * images.strides[1];
-            const i64 to = (row * target_row + place) * target_stride + image * images.strides[0];
-            out[to] = cast<Target>(inside ? (Source)source[from] : fill);
-        };
         if constexpr (ImagesAreFastest) {
-            for (i64 row = 0; row < crop.target_width; ++row)
-                for (i64 place = 0; place < target_row; ++place)
-                    for (i64 image = 0; image < count; ++image) copy(image, row, place);
+            for (i64 row = 0; row < crop.target_width; ++row) {
+                for (i64 place = 0; place < target_row; ++place) {
+                    for (i64 image = 0; image < count; ++image) {
+                        const i64 from_row = top[image] + row, from_place = left[image] * crop.channels + place;
+                        const bool inside = (u64)from_row < (u64)crop.source_width && (u64)from_place < (u64)source_row;
+                        const i64 from = (from_row * source_row + from_place) * source_stride + image * images.strides[1];
+                        const i64 to = (row * target_row + place) * target_stride + image * images.strides[0];
+                        out[to] = cast<Target>(inside ? (Source)source[from] : fill);
+                    }
+                }
+            }
         } else {
+            alignas(cache_line) Stored<Target> stage[staged_bytes / sizeof(Target)];
+            const i64 rows_in_stage = staged_bytes / sizeof(Target) / target_row;
+            const bool streams = can_stream && S == Step::unit && table.streams && rows_in_stage > 0;
+            const i64 rows_at_once = streams ? rows_in_stage : crop.target_width;
+            const auto corner = [&](i64 image) {
+                return (top[image] * source_row + left[image] * crop.channels) * source_stride + image * images.strides[1];
+            };
             for (i64 image = 0; image < count; ++image) {
-                // The places from `begin` to `end` lie inside the source, and are copied without a check.
+                // The places from `begin` to `end` lie inside the source.
                 const i64 shift = left[image] * crop.channels;
                 const i64 begin = smaller(maximum<i64>(-shift, 0), target_row);
                 const i64 end = maximum(smaller(source_row - shift, target_row), begin);
-                for (i64 row = 0; row < crop.target_width; ++row) {
-                    const bool inside = (u64)(top[image] + row) < (u64)crop.source_width;
-                    const i64 first_place = (top[image] + row) * source_row + shift;
-                    const Run<const Stored<Source>, S> from{
-                        source + first_place * source_stride + image * images.strides[1], source_stride};
-                    const Run<Stored<Target>, S> to{
-                        out + row * target_row * target_stride + image * images.strides[0], target_stride};
-                    for (i64 place = 0; place < begin; ++place) copy(image, row, place);
-                    for (i64 place = inside ? end : begin; place < target_row; ++place)
-                        copy(image, row, place);
-                    if (!inside) continue;
-                    PM_VECTORISE
-                    for (i64 place = begin; place < end; ++place)
-                        to[place] = cast<Target>((Source)from[place]);
+                const i64 to_next = corner(smaller(image + 1, count - 1)) - corner(image);
+                for (i64 first_row = 0; first_row < crop.target_width; first_row += rows_at_once) {
+                    const i64 rows = smaller(rows_at_once, crop.target_width - first_row);
+                    auto* const place_in_out = out + first_row * target_row * target_stride + image * images.strides[0];
+                    Run<Stored<Target>, S> to{streams ? stage : place_in_out, target_stride};
+                    Run<const Stored<Source>, S> from{source + corner(image) + first_row * source_row * source_stride, source_stride};
+                    for (i64 row = first_row; row < first_row + rows; ++row) {
+                        const i64 stop = (u64)(top[image] + row) < (u64)crop.source_width ? end : begin;
+                        from.prefetch(to_next, target_row + cache_line / sizeof(Source) - 1);
+                        for (i64 place = 0; place < begin; ++place) to[place] = cast<Target>(fill);
+                        PM_VECTORISE
+                        for (i64 place = begin; place < stop; ++place) to[place] = cast<Target>((Source)from[place]);
+                        for (i64 place = stop; place < target_row; ++place) to[place] = cast<Target>(fill);
+                        to.data += target_row * target_stride;
+                        from.data += source_row * source_stride;
+                    }
+                    if (streams) stream_copy(place_in_out, stage, rows * target_row * sizeof(Target));
                 }
             }
+            if (streams) finish_streaming();
         }
     });
 }

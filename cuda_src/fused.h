@@ -6,6 +6,9 @@
 //   term(phase, line, ...)             the element's contribution to that phase's reduction
 //   settle(phase, line, result, ...)   takes the reduction's result, and computes what follows from it
 //   write_elements, write_lines        assign the outputs
+//
+// For the CPU, `term` and `write_elements` also take a place for one costly value of the element, and whether
+// it holds that value already. Phase number `keeping_phase` fills it, so that a softmax computes one exp.
 #pragma once
 
 #include "reducers.h"

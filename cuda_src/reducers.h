@@ -150,6 +150,12 @@ template <class T> struct Deviation : Variance<T> {
     }
 };
 
+// The largest value but for NaN, which is cheaper to find, and is enough to shift exponentials by.
+template <class T> struct Peak : OnePass<Peak<T>, T, T> {
+    static PM_FN T no_total() { return lowest<T>(); }
+    static PM_FN T join(T a, T b) { return b > a ? b : a; }
+};
+
 // An infinite peak less itself would be NaN.
 template <class T> PM_FN T shifted(T x, T peak) { return x == peak ? T(0) : x - peak; }
 

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -22,15 +24,15 @@ def source(tmp_path):
     """A copy of what a release is built from, so that no build leaves anything in the checkout."""
     folder = tmp_path / "source"
     for name in ("pmat", "cuda_src"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
+    for name in ("setup.cfg", "setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
     return folder
 
 
 def as_wheel(source):
     run(sys.executable, "-m", "build", "--no-isolation", source)  # By way of an sdist, which tests that too.
-    return next(source.glob("dist/*-py3-none-any.whl"))
+    return next(source.glob("dist/*.whl"))
 
 
 def as_git_url(source):
@@ -40,8 +42,10 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_an_installed_copy_runs(source, tmp_path, package):
+@pytest.mark.parametrize(("package", "has_compiler"), [(as_wheel, True), (as_git_url, False)])
+def test_an_installed_copy_runs(source, tmp_path, package, has_compiler, monkeypatch):
+    if not has_compiler:
+        monkeypatch.setenv("CC", "false")
     site = tmp_path / "site"
     pip = [
         sys.executable,
@@ -59,7 +63,9 @@ def test_an_installed_copy_runs(source, tmp_path, package):
         return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
     sources = {"cuda_src" / path for path in files(source / "cuda_src")}
-    assert files(site / "pmat") == files(source / "pmat") | sources
+    extension = Path("_native", "_extension" + sysconfig.get_config_var("EXT_SUFFIX"))
+    assert files(site / "pmat") - {extension} == files(source / "pmat") | sources
+    assert (site / "pmat" / extension).exists() == has_compiler
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"pmat"}
     shutil.rmtree(source)
 

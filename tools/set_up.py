@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = {"base": ".venv", "test": ".venv", "lint": ".venv", "bench": ".venv-bench"}
 
 # A change to any of these makes every goal's set-up out of date.
-INPUTS = ["setup.cfg", "tools/set_up.py", "tools/build_pycuda.py"]
+INPUTS = ["setup.cfg", "setup.py", "pmat/_native/*.[ch]", "tools/set_up.py", "tools/build_pycuda.py"]
 
 
 def set_up(goal: str, venv: Path) -> None:
@@ -43,7 +43,8 @@ def set_up(goal: str, venv: Path) -> None:
 
 def _fingerprint() -> str:
     # The folder counts too, since an editable install points into it.
-    contents = [bytes(ROOT), *((ROOT / name).read_bytes() for name in INPUTS)]
+    files = (path for pattern in INPUTS for path in sorted(ROOT.glob(pattern)))
+    contents = [bytes(ROOT), *(path.read_bytes() for path in files)]
     return hashlib.sha256(b"\0".join(contents)).hexdigest()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,6 +39,7 @@ def _numpy_divisor(peak: Any, total: Any) -> Any:
     return np.where(np.isfinite(peak), total, np.where(peak < 0, total * np.inf, np.nan))
 
 
+_PEAK = replace(REDUCTIONS["max"], code="pm::Peak<{source}>")
 _SHIFTED = Function("shifted", _numpy_shifted, "pm::shifted({0}, {1})", False)
 _DECAY = Function("decay", np.exp, "pm::detail::exp_of_nonpositive({0})", True)
 _DIVISOR = Function("divisor", _numpy_divisor, "pm::softmax_divisor({0}, {1})", False)
@@ -64,7 +66,7 @@ def _variance(build: Builder, work: LineWork, x: int, scalars: list[int]) -> int
 
 def _exponentials(build: Builder, work: LineWork, x: int, scalars: list[int]) -> int:
     name, dtype = work.function.name, work.dtype
-    peak = _reduce(build, "max", x, dtype, dtype)
+    peak = build.step(_PEAK, dtype, x)
     shifted = build.step(_SHIFTED, dtype, x, peak)
     weight = build.step(_DECAY, dtype, shifted)
     total = _reduce(build, "sum", weight, FLOAT64, FLOAT64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -79,7 +79,7 @@ def program_struct(program: Program) -> str:
     return f"struct Program {{\n{_method(head, body)}}};\n"
 
 
-def fusion_struct(fusion: Fusion) -> str:
+def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
     """`struct Fused`, as fused.h describes it."""
     steps = dict(enumerate(fusion.steps, len(fusion.inputs)))
     types = [*(each.dtype for each in fusion.inputs), *(step.dtype for step in fusion.steps)]
@@ -94,16 +94,28 @@ def fusion_struct(fusion: Fusion) -> str:
     fields = [index for index in shared if index in steps or not isinstance(fusion.inputs[index], Scalar)]
     names = [f"shared{index}[line]" if index in fields else f"v{index}" for index in range(len(types))]
 
-    def computing(values: Iterable[int]) -> list[str]:
+    def needed_for(values: Iterable[int]) -> list[int]:
         needed = set(values)
         for index in reversed(steps):
             if index in needed and index not in shared:
                 needed.update(steps[index].arguments)
-        return [
-            f"const {type_name(step.dtype)} v{index} = {_expression(step, names, types)};"
-            for index, step in steps.items()
-            if index in needed and index not in shared
-        ]
+        return [index for index in steps if index in needed and index not in shared]
+
+    # The passes over the elements: one for each reduction, and then the one that writes.
+    passes = [needed_for(steps[index].arguments) for index in reductions]
+    passes.append(needed_for(value for value, _ in fusion.outputs))
+    costly = (i for i in reversed(steps) if steps[i].function.transcendental)
+    kept = next((i for i in costly if sum(i in each for each in passes) > 1), None) if keeps else None
+    keeping = next((number for number, each in enumerate(passes) if kept in each), len(passes))
+    kept_type = "bool" if kept is None else type_name(types[kept])
+    keepsake = f"{kept_type}& kept, bool recalls, " if keeps else ""
+
+    def computing(number: int) -> Iterator[str]:
+        for index in passes[number]:
+            value = _expression(steps[index], names, types)
+            if index == kept:
+                value = f"kept = {value}" if number == keeping else f"recalls ? kept : {value}"
+            yield f"const {type_name(types[index])} v{index} = {value};"
 
     def known_after(count: int) -> list[str]:
         def source(index: int) -> str:
@@ -125,10 +137,12 @@ def fusion_struct(fusion: Fusion) -> str:
         step, phase = steps[index], f"pm::Phase<{number}>"
         (argument,), (source,), result = step.arguments, step.argument_dtypes, type_name(step.dtype)
         reducer = step.function.code.format(source=type_name(source), result=result)
-        term = [*computing([argument]), f"return {_as(source, names[argument], types[argument])};"]
+        term = [*computing(number), f"return {_as(source, names[argument], types[argument])};"]
         parts.append(f"    static {reducer} reducer({phase});\n")
         parts.append(
-            _method(f"PM_FN {type_name(source)} term({phase}, pm::i64 line, {operands}) const", term)
+            _method(
+                f"PM_FN {type_name(source)} term({phase}, pm::i64 line, {keepsake}{operands}) const", term
+            )
         )
         parts.append(
             _method(
@@ -142,13 +156,14 @@ def fusion_struct(fusion: Fusion) -> str:
             for number, (value, layout) in enumerate(fusion.outputs)
             if fusion.is_same_along_lines(layout) == (kind == "lines")
         }
-        body = [
-            *computing(outputs.values()),
-            *(f"out{number} = {names[value]};" for number, value in outputs.items()),
-        ]
+        body = [f"out{number} = {names[value]};" for number, value in outputs.items()]
+        if kind == "elements":
+            body, operands = [*computing(len(reductions)), *body], keepsake + operands
         parts.append(_method(f"PM_FN void write_{kind}(pm::i64 line, {operands}) const", body))
     head = f"    static constexpr int phases = {len(reductions)};\n"
     head += f"    static constexpr bool writes_elements = {str(bool(outputs)).lower()};\n"
+    if keeps:
+        head += f"    static constexpr int keeping_phase = {keeping};\n    using Kept = {kept_type};\n"
     return f"template <int Lines> struct Fused {{\n{head}{''.join(parts)}}};\n"
 
 

@@ -100,6 +100,11 @@ def translate(
         step_kind(1 if out.strides[0] == source.strides[0] == 1 else 2),
     )
     table = [crop.source_width, crop.target_width, crop.channels, crop.pad, out.shape[1]]
-    table += [*(each.strides[-1] for each in arrays), out.strides[0], source.strides[0]]
+    table += [
+        *(each.strides[-1] for each in arrays),
+        out.strides[0],
+        source.strides[0],
+        out.nbytes >= SMALLEST_STREAMED,
+    ]
     kernel = toolchain.kernel("cpu_translate.h", call)
     return launcher(toolchain, kernel, out.size, table, [*arrays, Scalar(source.dtype)])

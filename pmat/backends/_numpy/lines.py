@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _WIDEST_BUNDLE, _WIDEST_FUSED_BUNDLE = 1024, 256  # As in cpu_lines.h.
 _PIECE_ALONG, _PIECE_ACROSS = 4096, 64  # Both keep a piece in cache for a second pass.
 _BUNDLE_IN_CACHE = 1 << 15  # Elements.
-ENOUGH_TASKS = 32  # Fixed, so that results do not depend on the number of threads.
+_ENOUGH_TASKS = 32  # Fixed, so that results do not depend on the number of threads.
 _SMALLEST_CUT = 1 << 20
 
 
@@ -56,7 +56,7 @@ def _line_table(
     pieces_in_line = pieces(in_line.extent, piece) * (lines.length // in_line.extent)
 
     worthwhile = max(lines.length * bundle_width // (ELEMENTS_FOR_EACH_THREAD * lightness), 1)
-    in_segment = pieces(pieces_in_line, min(pieces(ENOUGH_TASKS, bundles), worthwhile) if may_cut else 1)
+    in_segment = pieces(pieces_in_line, min(pieces(_ENOUGH_TASKS, bundles), worthwhile) if may_cut else 1)
     segments = pieces(pieces_in_line, in_segment)
     table = [bundle_width, bundles, lines.length, piece, pieces_in_line, segments, in_segment]
     table += [len(lines.kept), len(lines.reduced), *flattened([*lines.kept, *lines.reduced])]
@@ -88,7 +88,7 @@ def scan(toolchain: Toolchain, work: LineWork) -> Launch:
 
 def cuts_lines(work: LineWork) -> bool:
     lines, along, _ = _walk(_geometry.lines(work, is_scan=False))
-    return work.source.size >= _SMALLEST_CUT and lines.count < (SHORT // 2 if along else ENOUGH_TASKS)
+    return work.source.size >= _SMALLEST_CUT and lines.count < (SHORT // 2 if along else _ENOUGH_TASKS)
 
 
 def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
@@ -105,7 +105,7 @@ def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
 
     runner = template("pm::FusedLines", "Fused", along, *(kind(*pair) for pair in enumerate(fusion.operands)))
     call = f"{runner}::{'cut' if fusion.is_cut else 'whole'}"
-    kernel = toolchain.kernel("cpu_fused.h", call, _render.fusion_struct(fusion))
+    kernel = toolchain.kernel("cpu_fused.h", call, _render.fusion_struct(fusion, keeps=True))
     return launcher(
         toolchain, kernel, lines.count * lines.length, table, fusion.operands, scratch_bytes=scratch
     )

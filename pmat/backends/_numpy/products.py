@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pmat._core.dtypes import FLOAT64, HostArray, quiet_context
+from pmat._core import views
+from pmat._core.dtypes import HostArray, quiet_context
 from pmat._core.layout import Layout
-from pmat._core.program import Function, LineFunction, Scalar, Step
-from pmat.backends._interface import Fusion, Launch
-from pmat.backends._numpy import lines
+from pmat._core.program import Operand, Scalar
+from pmat.backends._geometry import pieces
+from pmat.backends._interface import Launch
+from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher
+from pmat.backends._render import template, type_name
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
@@ -18,8 +21,9 @@ if TYPE_CHECKING:
 # NumPy cannot add a product to its output, so that goes through a panel of at most this side squared.
 _PANEL_SIDE = 512
 
-_TIMES = Function("times", np.multiply, "{0} * {1}", transcendental=False)
-_SUM = LineFunction("sum", np.sum, "pm::Sum<{result}>", transcendental=False, positional=False)
+_SMALLEST_MATVEC = 1 << 20  # Elements. Below this the matrix is in cache, where BLAS is faster.
+_ABREAST, _WIDEST_BLOCK = 4, 2048  # As in cpu_matvec.h.
+_ENOUGH_TASKS = 128
 
 
 def matmul(left: Layout, right: Layout, out: Layout) -> Launch:
@@ -36,30 +40,46 @@ def matmul(left: Layout, right: Layout, out: Layout) -> Launch:
     return lambda data, a, b, alpha, beta: quiet_context().run(run, data, a, b, alpha, beta)
 
 
+class _Matvec(NamedTuple):
+    matrix_word: int
+    matrix: Layout
+    """With one row for each result."""
+    vector_stride: int
+
+    @classmethod
+    def of(cls, left: Layout, right: Layout) -> _Matvec:
+        if right.shape[1] == 1:
+            return cls(1, left, right.strides[0])
+        return cls(2, views.transposed(right), left.strides[1])
+
+    @property
+    def is_along(self) -> bool:
+        return self.matrix.strides[1] == self.vector_stride == 1
+
+
 def is_large_matvec(left: Layout, right: Layout, out: Layout) -> bool:
-    return (
-        out.dtype.kind == "f"
-        and min(out.shape) == 1
-        and left.shape[1] > 1
-        and out.size * left.shape[1] >= 1 << 20
-    )
+    work = _Matvec.of(left, right)
+    is_large = work.matrix.size >= _SMALLEST_MATVEC and left.shape[1] > 1
+    is_contiguous = work.is_along or work.matrix.strides[0] == 1
+    return out.dtype.kind == "f" and min(out.shape) == 1 and is_large and is_contiguous
 
 
 def matvec(toolchain: Toolchain, left: Layout, right: Layout, out: Layout) -> Launch:
     """As fast as BLAS, being bound by memory. But BLAS's threads spin on afterwards, and slow the next op."""
-    dtype, shape = out.dtype, (out.shape[0], left.shape[1], out.shape[1])
-    factors = left.viewed(shape, (*left.strides, 0)), right.viewed(shape, (0, *right.strides))
-    steps = (
-        Step(_TIMES, (0, 1), (FLOAT64,) * 2, FLOAT64),
-        Step(_SUM, (3,), (FLOAT64,), FLOAT64),
-        Step(_TIMES, (2, 4), (dtype,) * 2, dtype),
-    )
-    outputs = ((5, out.viewed(shape, (out.strides[0], 0, out.strides[1]))),)
-    ours = lines.fused_lines(
-        toolchain, Fusion((*factors, Scalar(dtype)), steps, outputs, (1,), out.size < lines.ENOUGH_TASKS)
-    )
-    blas = matmul(left, right, out)
-    return lambda data, a, b, alpha, beta: blas(data, a, b, alpha, beta) if beta else ours(data, a, b, alpha)
+    work = _Matvec.of(left, right)
+    results, length = work.matrix.shape
+    width = _ABREAST if work.is_along else min(results, _WIDEST_BLOCK)
+    blocks = pieces(results, width)
+    wanted = min(pieces(_ENOUGH_TASKS, blocks), max(length * width // (4 * ELEMENTS_FOR_EACH_THREAD), 1))
+    segment_length = pieces(length, wanted)
+    segments = pieces(length, segment_length)
+    table = [work.matrix_word, results, sum(out.strides), width, blocks, length, segment_length, segments]
+    table += [work.matrix.strides[0 if work.is_along else 1], work.vector_stride]
+
+    kernel = toolchain.kernel("cpu_matvec.h", template("pm::matvec", type_name(out.dtype), work.is_along))
+    operands: list[Operand] = [out, left, right, Scalar(out.dtype), Scalar(out.dtype)]
+    scratch = 8 * segments * results if segments > 1 else 0
+    return launcher(toolchain, kernel, work.matrix.size, table, operands, scratch_bytes=scratch)
 
 
 def _accumulate(out: HostArray, left: HostArray, right: HostArray, alpha: Any, beta: Any) -> None:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
-import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pmat import _environment
 from pmat.backends import _cache, _render
 from pmat.errors import BackendError
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
 _CURE = "Install g++ 11 or newer, or clang++, or name a compiler in CXX; PMAT_JIT=0 chooses plain NumPy"
 
@@ -49,8 +50,14 @@ class Toolchain:
         self.parallel_address = ctypes.cast(self._pool.pm_parallel, ctypes.c_void_p).value or 0
 
     def version(self) -> str:
-        result = subprocess.run([*self.command, "--version"], capture_output=True, text=True, check=False)
-        return result.stdout.partition("\n")[0]
+        return self._run(["--version"]).stdout.decode(errors="replace").partition("\n")[0]
+
+    def _run(self, options: list[str], text: str = "") -> CompletedProcess[bytes]:
+        import subprocess  # Slow to import, and not needed once the cache is warm.
+
+        return subprocess.run(
+            [*self.command, *options], input=text.encode(), capture_output=True, check=False
+        )
 
     def kernel(self, header: str, call: str, definitions: str = "") -> Callable[[bytes, bytes], None]:
         """The function template `call` from `header`. It takes a table and the operands' words."""
@@ -73,8 +80,7 @@ class Toolchain:
         try:
             with tempfile.TemporaryDirectory(prefix="pmat-") as folder:
                 output = Path(folder, "kernel.so")
-                command = [*self.command, *_FLAGS, "-x", "c++", "-", "-o", str(output), *_LIBRARIES]
-                result = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+                result = self._run([*_FLAGS, "-x", "c++", "-", "-o", str(output), *_LIBRARIES], text)
                 if result.returncode == 0:
                     return output.read_bytes()
                 reason = (
@@ -87,6 +93,8 @@ class Toolchain:
 
 def _find_compiler() -> list[str]:
     if named := _environment.compiler_command():
+        import shlex
+
         with suppress(ValueError):
             program, *options = [named] if os.path.isfile(named) else shlex.split(named)
             if path := shutil.which(program):

@@ -1,0 +1,123 @@
+"""The edges of the CPU kernels that are vectorised by hand, or that stream or keep values."""
+
+import numpy as np
+import pytest
+
+import pmat
+from pmat import PMAT
+from pmat.backends._numpy import kernels, products
+from tests import paths
+from tests.parity import harness
+from tests.parity.harness import assert_same_bits
+
+
+@pytest.fixture(autouse=True)
+def compiled():
+    with paths.entered(paths.COMPILED):
+        yield
+
+
+def whole_numbers(shape, dtype):
+    """Their sums are exact in any order."""
+    return harness.generator(shape).integers(-9, 10, shape).astype(dtype)
+
+
+def planted(length, dtype, background, first, second):
+    """Row i has `first` in place i, and `second` a few places on, wrapping round."""
+    values, places = np.full((length, length), background, dtype), np.arange(length)
+    values[places, (places + 7) % length] = second
+    values[places, places] = first
+    return values
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("argmin", "float32"), ("argmax", "float64"), ("argmax", "int32")]
+)
+def test_the_first_extreme_is_found_in_every_place(name, dtype):
+    best = 5 if name == "argmax" else -5
+    pairs = [(best, best), (best, best // 2)]
+    if "float" in dtype:
+        pairs += [(np.nan, np.nan), (np.nan, best), (np.inf, -np.inf)]
+    for length in (32, 33, 63, 64, 100):
+        for pair in pairs:
+            values = planted(length, dtype, 1, *pair)
+            assert_same_bits(getattr(PMAT(values), name)(1), getattr(values, name)(1))
+    for place in (0, 4095, 4096, 8191, 8200):
+        values = np.ones((9, 8201), dtype)
+        values[:, place:] = best
+        assert_same_bits(getattr(PMAT(values), name)(1), np.full(9, place))
+        assert getattr(PMAT(values), name)().item() == place
+
+
+@pytest.mark.parametrize(("name", "dtype", "sign"), [("max", "float64", 1), ("min", "float32", -1)])
+def test_extremes_honour_nan_and_zeros_in_every_place(name, dtype, sign):
+    for length in (32, 45, 100):
+        for first, second in ((3.0, 2.0), (np.nan, 2.0), (0.0, -0.0), (-0.0, -0.0), (np.inf, -np.inf)):
+            values = sign * planted(length, dtype, -1, first, second)
+            assert_same_bits(getattr(PMAT(values), name)(1), values.diagonal())
+
+
+def test_any_and_all_see_every_place_and_every_true_byte():
+    for length in (127, 128, 300):
+        lone = planted(length, "uint8", 0, 2, 0).view(bool)
+        assert_same_bits(PMAT(lone, copy=False).any(1), np.ones(length, bool))
+        assert_same_bits(PMAT(~lone).all(1), np.zeros(length, bool))
+    for place in (0, 16_384, 299_999):
+        lone = np.arange(300_000) == place
+        assert (PMAT(lone).any().item(), PMAT(~lone).all().item()) == (True, False)
+    assert (pmat.zeros(300_000, bool).any().item(), pmat.ones(300_000, bool).all().item()) == (False, True)
+
+
+def test_rows_summed_abreast_take_each_element_once():
+    for shape in ((7, 39), (8, 32), (9, 47), (10, 4097), (35, 8195)):
+        values = whole_numbers(shape, "float32")
+        buffer = pmat.zeros(shape[0] + 4, "float32")
+        PMAT(values)[::-1].sum(1, target=buffer[2:-2])
+        assert_same_bits(buffer, np.pad(values.sum(1)[::-1], 2))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_matvec_in_every_shape_of_block_and_segment(order, monkeypatch):
+    monkeypatch.setattr(products, "_SMALLEST_MATVEC", 0)
+    for rows, length in ((1, 270_001), (10, 70_003), (5, 3), (23, 13), (2051, 25), (4100, 2)):
+        matrix, vector = (whole_numbers(shape, "float32") for shape in ((rows + 1, length + 1), (length,)))
+        x, old = PMAT(np.asarray(matrix, order=order))[1:, 1:], whole_numbers((rows, 2), "float32")
+        expected = matrix[1:, 1:] @ vector
+        assert_same_bits(x.dot(vector, target=pmat.full(rows, np.nan, "float32")) + 0, expected + 0)
+        assert_same_bits(PMAT(vector[::-1])[::-1].dot(x.T) + 0, expected + 0)
+        target = PMAT(old)
+        x.dot(PMAT(np.repeat(vector, 2))[::2], target=target[:, 0], alpha=2, beta=-3)
+        x.dot(vector, target=target[:, 1], alpha=2, beta=-3)
+        assert_same_bits(target + 0, 2 * expected[:, None] - 3 * old + 0)
+
+
+@pytest.mark.parametrize(("source_w", "target_w"), [(5, 3), (32, 24), (40, 45)])
+def test_streamed_translations_equal_the_plain_ones(source_w, target_w, monkeypatch):
+    monkeypatch.setattr(kernels, "SMALLEST_STREAMED", 0)
+    images = np.asfortranarray(whole_numbers((3 * source_w**2, 67), "float32"))
+    offsets = harness.generator(source_w).integers(-source_w, source_w, (2, 67))
+
+    def translated():
+        buffer = pmat.zeros(3 * target_w**2 * 67 + 5, "float32")
+        target = buffer[3:-2].reshape(-1, 67, order="F")
+        PMAT(images).generate_translations(source_w, target_w, *offsets, target, fill=77)
+        return buffer.to_numpy()
+
+    streamed = translated()
+    with paths.entered(paths.PLAIN):
+        assert_same_bits(streamed, translated())
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_fused_softmax_is_right_whether_or_not_its_weights_can_be_kept(axis):
+    @pmat.fuse
+    def residual(x, chosen):
+        return chosen - x.softmax(axis)
+
+    shapes = [(20, 700), (70, 200), (300, 300)] if axis == 0 else [(40, 50), (9, 16_384), (9, 16_385)]
+    for shape in shapes:
+        x, chosen = (harness.generator(shape, seed).normal(size=shape) for seed in (0, 1))
+        weights, target = np.exp(x), PMAT(chosen)
+        residual(PMAT(x), target, target=target)
+        expected = chosen - weights / weights.sum(axis, keepdims=True)
+        np.testing.assert_allclose(target.to_numpy(), expected, rtol=0, atol=2e-15)
