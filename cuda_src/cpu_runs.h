@@ -9,7 +9,7 @@ namespace pm {
 
 constexpr auto least_of_lanes = [](auto a, auto b) PM_INLINE { return a < b ? a : b; };
 
-// One pass over at least `group` elements, which compares as if there were no NaN.
+// One pass over at least `lanes` elements, which compares as if there were no NaN.
 template <bool Highest, class T> struct Survey {
     using V = Vector<T>;
     using Mask = decltype(V{} < V{});
@@ -24,9 +24,9 @@ template <bool Highest, class T> struct Survey {
     PM_FN Survey(const T* x, i64 count) : best(load<V>(x)) {
         const auto better = [](auto a, auto b) PM_INLINE { return Highest ? (a > b ? a : b) : (a < b ? a : b); };
         Mask unordered{};
-        const auto take = [&](i64 at) PM_INLINE {
-            const V a = load<V>(x + at), b = load<V>(x + at + lanes);
-            const V c = load<V>(x + at + 2 * lanes), d = load<V>(x + at + 3 * lanes);
+        const auto take = [&](i64 at, i64 last) PM_INLINE {
+            const auto part = [&](i64 number) PM_INLINE { return load<V>(x + at + smaller(number * lanes, last)); };
+            const V a = part(0), b = part(1), c = part(2), d = part(3);
             const V top = better(better(a, b), better(c, d));
             if constexpr (is_float<T>) {
                 // Opposite infinities raise a false alarm, which costs only time.
@@ -37,19 +37,22 @@ template <bool Highest, class T> struct Survey {
                 first_group = (Highest ? top > best : top < best) ? Mask{} + (Index)at : first_group;
             best = better(top, best);
         };
-        for (i64 at = 0; at + group < count; at += group) take(at);
-        take(count - group);
+        for (i64 at = 0; at + group < count; at += group) take(at, group - lanes);
+        // The last group, and the vectors of a short one, overlap what came before.
+        take(count - smaller(count, group), smaller(count, group) - lanes);
         extreme = fold_lanes<T>(best, better);
         has_nan = fold_lanes<i64>((Vector<i64>)unordered, [](auto a, auto b) PM_INLINE { return a | b; });
     }
 
-    PM_FN i64 position(const T* x) const {
+    PM_FN i64 position(const T* x, i64 count) const {
         const Mask none = Mask{} + highest<Index>();
         const i64 first = fold_lanes<Index>(best == extreme ? first_group : none, least_of_lanes);
         Mask ramp, found = none;
         for (int lane = 0; lane < lanes; ++lane) ramp[lane] = lane;
-        for (int at = group - lanes; at >= 0; at -= lanes)
+        for (int part = 3; part >= 0; --part) {
+            const Index at = smaller(part * lanes, count - lanes);
             found = load<V>(x + first + at) == extreme ? ramp + at : found;
+        }
         return first + fold_lanes<Index>(found, least_of_lanes);
     }
 };
@@ -84,7 +87,7 @@ template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
     static constexpr int runs = 1;
     static PM_FN Stored<T> summary(const Stored<T>* x, i64 count, i64, i64) {
         using Quick = Survey<seeks_highest<Ranking>, Stored<T>>;
-        if (count >= Quick::group) {
+        if (count >= Quick::lanes) {
             const Quick survey(x, count);
             if (!is_float<T> || (!survey.has_nan && survey.extreme != 0)) return (T)survey.extreme;
         }
@@ -101,9 +104,9 @@ template <class Ranking, class Index, class T> struct OfRun<Position<Ranking, In
     using State = typename Position<Ranking, Index>::State;
     static PM_FN State summary(const T* x, i64 count, i64 first, i64 step) {
         using Quick = Survey<seeks_highest<Ranking>, T>;
-        if (count >= Quick::group) {
+        if (count >= Quick::lanes) {
             const Quick survey(x, count);
-            if (!survey.has_nan) return {survey.extreme, (Index)(first + survey.position(x) * step)};
+            if (!survey.has_nan) return {survey.extreme, (Index)(first + survey.position(x, count) * step)};
         }
         i64 best = 0;
         for (i64 at = 1; at < count && !isnan(x[best]); ++at) best = Ranking::beats(x[at], x[best]) ? at : best;

@@ -6,7 +6,7 @@ The public API is `__all__`, and the members of `PMAT` that do not begin with an
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from pmat import config, random, shapes
+from pmat import config, errors, random, shapes
 from pmat._constants import constant, convert_to_tensor, wrap_constants
 from pmat._context import Context
 from pmat._creation import (
@@ -39,9 +39,11 @@ from pmat._ops.unary import (
     exp,
     expm1,
     floor,
+    gamma,
     isfinite,
     isinf,
     isnan,
+    lgamma,
     log,
     log1p,
     negative,
@@ -58,13 +60,13 @@ from pmat.backends._selection import available_backends, get_backend, set_backen
 from pmat.errors import BackendError
 
 if _TYPE_CHECKING:
-    from pmat import training
+    from pmat import compat, testing, training
 else:
 
     def __getattr__(name: str) -> object:
-        # `training` is written against this module, so it can load only afterwards.
-        if name == "training":
-            return _import_module("pmat.training")
+        # These are written against this module, so they can load only afterwards.
+        if name in ("compat", "testing", "training"):
+            return _import_module(f"pmat.{name}")
         raise AttributeError(f"module 'pmat' has no attribute {name!r}")
 
 
@@ -84,6 +86,7 @@ __all__ = [
     "ascontiguousarray",
     "available_backends",
     "ceil",
+    "compat",
     "concatenate",
     "config",
     "constant",
@@ -92,6 +95,7 @@ __all__ = [
     "dot",
     "empty",
     "empty_like",
+    "errors",
     "exp",
     "expm1",
     "eye",
@@ -100,10 +104,12 @@ __all__ = [
     "full",
     "full_like",
     "fuse",
+    "gamma",
     "get_backend",
     "isfinite",
     "isinf",
     "isnan",
+    "lgamma",
     "load",
     "log",
     "log1p",
@@ -133,6 +139,7 @@ __all__ = [
     "sum",
     "synchronize",
     "tanh",
+    "testing",
     "training",
     "use_backend",
     "var",

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 import pmat
-from pmat import _environment
+from pmat import _environment, _native
 from pmat.backends import _cache, _selection
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.backend import CudaBackend
@@ -22,6 +22,13 @@ def _compiler() -> str:
         return "off (PMAT_JIT=0): ops run on plain NumPy"
     toolchain = Toolchain()
     return f"{' '.join(toolchain.command)} ({toolchain.version()})"
+
+
+def _extension() -> str:
+    if _native.extension:
+        return "ready"
+    cure = "Install pmat again where there are a C compiler and Python's headers (on Debian, python3-dev)"
+    return f"unusable: {_native.why_missing}. Small ops are slower without it. {cure}"
 
 
 def _cache_state() -> str:
@@ -83,6 +90,7 @@ def main() -> int:
         "pmat": f"{pmat.__version__} on Python {platform.python_version()}",
         **settings,
         "numpy backend": f"ready: NumPy {np.__version__}",
+        "C extension": _extension(),
         "C++ compiler": _state(_compiler),
         "cuda backend": _state(_cuda),
         "kernel cache": _cache_state(),

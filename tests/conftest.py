@@ -22,8 +22,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     cuda_was_asked_for = "cuda" in os.environ.get("PMAT_BACKEND", "").lower() or os.environ.get("CI")
-    for variable in ("PMAT_BACKEND", "PMAT_FLOATX", "PMAT_JIT", "PMAT_FUSE", "PMAT_CUDA_POOL", "PMAT_CHECK"):
-        os.environ.pop(variable, None)
+    for setting in ("BACKEND", "FLOATX", "JIT", "FUSE", "CUDA_POOL", "CHECK", "BLAS"):
+        os.environ.pop(f"PMAT_{setting}", None)
     os.environ.setdefault("PMAT_CACHE_DIR", str(ROOT / "build" / "test-cache"))
     if fake_gpu.has_real_gpu():
         return

@@ -47,7 +47,7 @@ def test_the_api_is_the_pinned_one():
 
 def test_no_other_module_looks_public():
     modules = {path.stem for path in (ROOT / "pmat").glob("[!_]*") if path.name != "py.typed"}
-    assert modules - set(pmat.__all__) == {"backends", "errors"}
+    assert modules - set(pmat.__all__) == {"backends"}
     assert not list((ROOT / "pmat").glob("backends/[!_]*")) + list((ROOT / "pmat").glob("training/[!_]*"))
 
 

@@ -38,7 +38,7 @@ def test_the_first_extreme_is_found_in_every_place(name, dtype):
     pairs = [(best, best), (best, best // 2)]
     if "float" in dtype:
         pairs += [(np.nan, np.nan), (np.nan, best), (np.inf, -np.inf)]
-    for length in (32, 33, 63, 64, 100):
+    for length in (8, 16, 17, 31, 32, 33, 63, 64, 100):
         for pair in pairs:
             values = planted(length, dtype, 1, *pair)
             assert_same_bits(getattr(PMAT(values), name)(1), getattr(values, name)(1))
@@ -51,14 +51,14 @@ def test_the_first_extreme_is_found_in_every_place(name, dtype):
 
 @pytest.mark.parametrize(("name", "dtype", "sign"), [("max", "float64", 1), ("min", "float32", -1)])
 def test_extremes_honour_nan_and_zeros_in_every_place(name, dtype, sign):
-    for length in (32, 45, 100):
+    for length in (8, 19, 31, 32, 45, 100):
         for first, second in ((3.0, 2.0), (np.nan, 2.0), (0.0, -0.0), (-0.0, -0.0), (np.inf, -np.inf)):
             values = sign * planted(length, dtype, -1, first, second)
             assert_same_bits(getattr(PMAT(values), name)(1), values.diagonal())
 
 
 def test_any_and_all_see_every_place_and_every_true_byte():
-    for length in (127, 128, 300):
+    for length in (32, 70, 127, 128, 300):
         lone = planted(length, "uint8", 0, 2, 0).view(bool)
         assert_same_bits(PMAT(lone, copy=False).any(1), np.ones(length, bool))
         assert_same_bits(PMAT(~lone).all(1), np.zeros(length, bool))

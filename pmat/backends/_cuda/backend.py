@@ -55,6 +55,7 @@ class CudaBackend(DeviceBackend):
         from pycuda.gpuarray import GPUArray
 
         self.synchronize()  # A GPUArray tells other libraries that there is nothing to wait for.
+        data.block.was_lent = True
         driver.offer_context(self.device.context.handle)  # Without one, not even `get()` would work.
         return GPUArray(
             layout.shape, layout.dtype, gpudata=data.address, base=data, strides=layout.byte_strides()

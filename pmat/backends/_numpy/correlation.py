@@ -12,6 +12,7 @@ from pmat._core.dtypes import DType, HostArray, quietly
 from pmat.backends import _render
 from pmat.backends._interface import Correlation, Launch
 from pmat.backends._numpy import kernels
+from pmat.backends._numpy.launching import launcher
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
@@ -29,7 +30,7 @@ def correlate(toolchain: Toolchain | None, work: Correlation) -> Launch:
         "cpu_correlate.h", _render.template("pm::correlate", *_render.correlation_types(work))
     )
     table = _render.correlation_words(work, fast_axis)
-    return kernels.launcher(toolchain, kernel, work.products, table, [work.out, work.source, work.weights])
+    return launcher(toolchain, kernel, work.products, table, [work.out, work.source, work.weights])
 
 
 def _correlate_in_tiles(dtype: DType, out: HostArray, source: HostArray, weights: HostArray) -> None:

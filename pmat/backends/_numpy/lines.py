@@ -21,6 +21,8 @@ _WIDEST_BUNDLE, _WIDEST_FUSED_BUNDLE = 1024, 256  # As in cpu_lines.h.
 _PIECE_ALONG, _PIECE_ACROSS = 4096, 64  # Both keep a piece in cache for a second pass.
 _BUNDLE_IN_CACHE = 1 << 15  # Elements.
 _ENOUGH_TASKS = 32  # Fixed, so that results do not depend on the number of threads.
+_BY_HAND = ("sum", "mean", "norm", "min", "max", "argmin", "argmax")
+"""cpu_runs.h has these for floats, and is quick on even short lines."""
 _SMALLEST_CUT = 1 << 20
 
 
@@ -29,12 +31,12 @@ def _longest_first(axes: list[Axis]) -> list[Axis]:
     return axes if axes[0].extent >= SHORT else sorted(axes, key=lambda axis: -axis.extent)
 
 
-def _walk(lines: Lines) -> tuple[Lines, bool, Axis]:
+def _walk(lines: Lines, shortest_along: int = 2 * SHORT) -> tuple[Lines, bool, Axis]:
     """The lines as they will be walked, whether that is along them, and the axis that is vectorised."""
     lines = Lines(_longest_first(lines.kept), _longest_first(lines.reduced))
     in_line, between_lines = lines.reduced[0], lines.kept[0]
     if lines.run_along_memory:
-        along = in_line.extent >= min(2 * SHORT, between_lines.extent)
+        along = in_line.extent >= min(shortest_along, between_lines.extent)
     else:
         along = between_lines.extent < min(SHORT // 2, in_line.extent)
     return lines, along, in_line if along else between_lines
@@ -65,7 +67,10 @@ def _line_table(
 
 
 def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
-    lines, along, vectorised = _walk(_geometry.lines(work, is_scan=False))
+    lines = _geometry.lines(work, is_scan=False)
+    is_by_hand = work.function.name in _BY_HAND and work.source.dtype.kind == "f"
+    is_run = is_by_hand and len(lines.reduced) == lines.reduced[0].strides[0] == 1
+    lines, along, vectorised = _walk(lines, SHORT) if is_run else _walk(lines)
     # Bytes go by several times as fast as floats.
     lightness = 4 if along and work.source.dtype.itemsize == work.dtype.itemsize == 1 else 1
     table, scratch = _line_table(lines, along, _WIDEST_BUNDLE, may_cut=True, lightness=lightness)
