@@ -134,7 +134,7 @@ def arange(
 def _fill_evenly(result: PMAT, dtype: DType, start: float, step: float) -> None:
     convert = dtypes.scalar_converter("arange", type(start), dtype)
     with blaming("arange"):
-        deferral.submit(_even_steps(result._layout, dtype), result._data, convert(start), 0, convert(step))
+        deferral.submit(_even_steps(result._layout, dtype), result._storage, convert(start), 0, convert(step))
 
 
 @lru_cache(maxsize=256)

@@ -22,6 +22,7 @@ from pmat._ops import (
     copying,
     gathering,
     images,
+    indexing,
     linalg,
     reductions,
     repeating,
@@ -57,9 +58,9 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     ) -> None:
         self.name = name
         source = copying.converted("PMAT", data, typ, dtype, copy)
-        self._data, self._layout = source._data, source._layout
-        if type(self._data) is deferral.Pending:
-            self._data.held_by(self)
+        self._storage, self._layout = source._storage, source._layout
+        if type(self._storage) is deferral.Pending:
+            self._storage.held_by(self)
 
     # Attributes
 
@@ -93,7 +94,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     def mat(self) -> Any:
         """An `ndarray` or a PyCUDA `GPUArray` over the same memory."""
         deferral.refuse_reading("mat")
-        return self._layout.backend.native(self._data, self._layout)
+        return self._layout.backend.native(self._storage, self._layout)
 
     @property
     def name(self) -> str | None:
@@ -143,7 +144,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
         deferral.refuse_reading(name)
         if self.size != 1:
             raise ValueError(f"{name}: needs exactly one element, but the shape is {self.shape}")
-        return (self._data if self.device_id is None else self.to_numpy()).item()
+        return (self._storage if self.device_id is None else self.to_numpy()).item()
 
     def __float__(self) -> float:
         return float(self._only_element("float"))
@@ -185,7 +186,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
         return self.reshape(cast(Shape, shapes.flatten(self.shape or (1,), axis, end_axis)))
 
     def __getitem__(self, key: Any) -> PMAT:
-        return gathering.item(self, key)
+        return indexing.item(self, key)
 
     def __setitem__(self, key: Any, value: Data) -> None:
         copying.assign("setitem", view(self, *views.index("setitem", self._layout, key)), value)

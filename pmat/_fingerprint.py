@@ -39,7 +39,7 @@ def fingerprint(x: PMAT) -> str:
         for lane, total in enumerate(sums):
             total += _hashed(piece, positions, 1 + (lane << 63))
     digest = np.empty(2, np.uint64)
-    backend.download(sums._data, digest)
+    backend.download(sums._storage, digest)
     return digest.tobytes().hex()
 
 

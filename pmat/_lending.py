@@ -38,7 +38,7 @@ def as_capsule(
         )
     if backend.device_id is not None:
         _lend(name, matrix, consumer)
-    return dlpack.capsule_for(matrix._data, matrix._layout, versioned=versioned, copied=copied)
+    return dlpack.capsule_for(matrix._storage, matrix._layout, versioned=versioned, copied=copied)
 
 
 def _obstacle_to_sharing(layout: Layout, destination: Backend) -> str | None:
@@ -68,7 +68,7 @@ def as_cuda_array(matrix: Matrix) -> dict[str, Any]:
         "version": 3,
         "shape": layout.shape,
         "typestr": layout.dtype.str,
-        "data": (layout.backend.address(matrix._data) if layout.size else 0, not layout.writeable),
+        "data": (layout.backend.address(matrix._storage) if layout.size else 0, not layout.writeable),
         "strides": None if layout.is_dense("C") else layout.byte_strides(),
         "stream": dlpack.DEFAULT_STREAM,
     }
@@ -78,7 +78,7 @@ def _lend(name: str, matrix: Matrix, consumer: int) -> None:
     from pmat.backends._cuda import sharing
 
     with blaming(name):
-        sharing.lend(matrix._layout.backend, matrix._data, consumer)
+        sharing.lend(matrix._layout.backend, matrix._storage, consumer)
 
 
 def _pair(name: str, role: str, value: object) -> tuple[int, ...]:

@@ -85,5 +85,5 @@ def read(name: str, file: IO[bytes], contents: Contents, backend: Backend) -> PM
         if file.readinto(piece) != piece.size:  # type: ignore[attr-defined]
             raise ValueError(f"{name} was truncated while it was being read")
     if not contents.stored_dtype.isnative:
-        matrix._data.byteswap(inplace=True)
+        matrix._storage.byteswap(inplace=True)
     return matrix if backend is contents.layout.backend else transfer.copied(name, matrix, backend=backend)

@@ -35,7 +35,7 @@ class NumpyProtocols(Matrix):
         deferral.refuse_reading("asarray")
         backend = self._layout.backend
         if backend.device_id is None:
-            return np.array(backend.native(self._data, self._layout), dtype, copy=copy)
+            return np.array(backend.native(self._storage, self._layout), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"asarray: copy=False cannot share a matrix on {backend.name}")
         return np.asarray(transfer.snapshot("to_numpy", self), dtype)

@@ -31,6 +31,6 @@ def memory_stats() -> dict[str, int]:
     blocks: dict[int, int] = {}
     for matrix in live:
         with suppress(AttributeError, ValueError):  # It is half made, or its fused call never computed it.
-            if type(matrix._data) is not Pending:
-                blocks.update([matrix._layout.backend.own_block(matrix._data)])
+            if type(matrix._storage) is not Pending:
+                blocks.update([matrix._layout.backend.own_block(matrix._storage)])
     return {**asdict(counts), "bytes_in_use": sum(blocks.values())}

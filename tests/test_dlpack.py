@@ -238,7 +238,7 @@ def test_the_producers_deleter_runs_once_after_the_last_view(device, kind):
 @pytest.mark.parametrize("max_version", [None, (1, 0)])
 def test_the_memory_lives_until_the_consumer_lets_go_from_any_thread(device, max_version):
     x = PMAT(VALUES)
-    memory, tensor = weakref.ref(x._data), Consumed(x[1:].__dlpack__(max_version=max_version))
+    memory, tensor = weakref.ref(x._storage), Consumed(x[1:].__dlpack__(max_version=max_version))
     del x
     gc.collect()
     assert memory() is not None
@@ -250,7 +250,7 @@ def test_the_memory_lives_until_the_consumer_lets_go_from_any_thread(device, max
 @pytest.mark.parametrize("max_version", [None, (1, 0)])
 def test_a_capsule_that_is_never_consumed_frees_the_memory_even_as_an_exception_passes(device, max_version):
     x = PMAT(VALUES)
-    memory, capsules = weakref.ref(x._data), [x.__dlpack__(max_version=max_version)]
+    memory, capsules = weakref.ref(x._storage), [x.__dlpack__(max_version=max_version)]
     del x
     assert memory() is not None
     with pytest.raises(IndexError):

@@ -161,5 +161,5 @@ def test_lending_and_dlpack_imports_do_not_make_the_host_wait(theirs, ours):
         x = PMAT(VALUES)
         before = fake_gpu.read_counters()
         kept = [x.__dlpack__(stream=stream) for stream in (None, 1, 2, -1, theirs.handle)]
-        kept += [x.__cuda_array_interface__, pmat.from_dlpack(producer_of(x._data.address, theirs))]
+        kept += [x.__cuda_array_interface__, pmat.from_dlpack(producer_of(x._storage.address, theirs))]
         assert fake_gpu.read_counters().pending == before.pending > 0

@@ -90,7 +90,18 @@ def test_no_path_leaks_a_reference():
                 call()
         gc.collect(1)
 
-    watched = [x, out, scalar, x._data, out._data, x._layout, x.dtype, small._data, huge._data, PMAT]
+    watched = [
+        x,
+        out,
+        scalar,
+        x._storage,
+        out._storage,
+        x._layout,
+        x.dtype,
+        small._storage,
+        huge._storage,
+        PMAT,
+    ]
     exercise()
     gc.collect()
     before = list(map(sys.getrefcount, watched))

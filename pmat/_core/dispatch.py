@@ -90,7 +90,7 @@ def apply(
     for operand in operands:
         if isinstance(operand, Matrix):
             kinds.append(operand._layout)
-            arguments.append(operand._data)
+            arguments.append(operand._storage)
             backend = operand._layout.backend
         elif type(operand) in _SCALARS:
             kinds.append(type(operand))
@@ -113,7 +113,7 @@ def apply(
                 out = trace.promise(plan.out)
             target = wrap(out, plan.out)
         else:
-            out = target._data
+            out = target._storage
             for position, source, may_coincide in plan.reads:
                 data = arguments[position]
                 if may_coincide and data is out:
@@ -162,7 +162,7 @@ def apart_from(name: str, source: PMAT, targets: Sequence[Any]) -> PMAT:
         if not isinstance(target, Matrix):
             raise not_a_target(name, target)
         check_one_backend(name, [layout, target._layout])
-    if any(overlap(source._data, layout, each._data, each._layout) for each in targets):
+    if any(overlap(source._storage, layout, each._storage, each._layout) for each in targets):
         return transfer.copied(name, source)
     return source
 
@@ -177,9 +177,9 @@ def _adopted(name: str, operands: Sequence[Any], target: Matrix | None) -> list[
         elif type(operand) not in _SCALARS:
             matrix = foreign.wrapped(name, operand)
             if matrix.device_id is None and not matrix.ndim:
-                adopted[position] = matrix.dtype.type(matrix._data[()])
+                adopted[position] = matrix.dtype.type(matrix._storage[()])
             else:
-                arrays[position] = matrix._data if matrix.device_id is None else matrix
+                arrays[position] = matrix._storage if matrix.device_id is None else matrix
     for position, matrix in zip(arrays, as_matrices(name, list(arrays.values()), target), strict=True):
         adopted[position] = matrix
     return adopted

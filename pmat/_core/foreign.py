@@ -83,7 +83,7 @@ def from_dlpack(name: str, source: Any, *, must_share: bool) -> PMAT:
     from pmat.backends._cuda import sharing
 
     with blaming(name):
-        sharing.join_default_stream(matrix._layout.backend, matrix._data)
+        sharing.join_default_stream(matrix._layout.backend, matrix._storage)
     return matrix
 
 

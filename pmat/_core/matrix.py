@@ -18,19 +18,19 @@ if TYPE_CHECKING:
 
 
 class Matrix:
-    __slots__ = ("__weakref__", "_data", "_layout", "_name")
+    __slots__ = ("__weakref__", "_layout", "_name", "_storage")
 
     _facade: ClassVar[type[PMAT]]
-    _data: Any
+    _storage: Any
     """The backend's handle on the first element. It keeps the memory alive, and has a `base` unless it is a
-    whole block of its own."""
+    whole block of its own. `np.ma` would take an attribute called `_data` for an array."""
     _layout: Layout
     _name: str | None
 
 
 def wrap(data: Any, layout: Layout) -> PMAT:
     matrix = object.__new__(Matrix._facade)
-    matrix._data = data
+    matrix._storage = data
     matrix._layout = layout
     matrix._name = None
     if type(data) is Pending:
@@ -61,7 +61,7 @@ def allocate(name: str, layout: Layout) -> PMAT:
 
 def view(matrix: Matrix, layout: Layout, offset: int = 0) -> PMAT:
     """Another layout of the same memory, starting `offset` elements from the first of `matrix`."""
-    data, byte_offset = matrix._data, offset * layout.dtype.itemsize
+    data, byte_offset = matrix._storage, offset * layout.dtype.itemsize
     if type(data) is Pending:
         return wrap(Pending(data.promise, data.byte_offset + byte_offset), layout)
     return wrap(layout.backend.view(data, layout, byte_offset), layout)

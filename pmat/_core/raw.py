@@ -12,5 +12,5 @@ def bytes_of(name: str, matrix: Matrix) -> HostArray:
     deferral.refuse_reading(name)
     layout = matrix._layout
     is_ready = layout.backend.device_id is None and layout.is_dense()
-    values: HostArray = matrix._data if is_ready else transfer.snapshot(name, matrix)
+    values: HostArray = matrix._storage if is_ready else transfer.snapshot(name, matrix)
     return values.ravel(layout.order).view("u1")

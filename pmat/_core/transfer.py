@@ -67,7 +67,7 @@ def copy_between(name: str, source: Matrix, destination: Matrix) -> None:
         source = copied(name, source, dtype=new.dtype, order=new.order)
     try:
         if new.size:
-            deferral.submit(_copying(source._layout, new), destination._data, source._data)
+            deferral.submit(_copying(source._layout, new), destination._storage, source._storage)
     except FAILURES as error:
         raise blamed(name, new, error) from error
 

@@ -33,7 +33,7 @@ class _Abandoned(PMAT):
     __slots__ = ()
 
     def __getattr__(self, attribute: str) -> NoReturn:
-        if attribute in ("_data", "_layout"):
+        if attribute in ("_storage", "_layout"):
             raise ValueError("fuse: this matrix comes from a fused call that failed or was only explained")
         raise AttributeError(attribute)
 
@@ -118,7 +118,7 @@ class Fused(Generic[_Result]):
         kernels = schedule(outline)
         # Everything is allocated before the first write, so that running out of memory changes nothing.
         for buffer in outline.escaping:
-            buffers[buffer] = allocate(self._name, buffers[buffer].layout)._data
+            buffers[buffer] = allocate(self._name, buffers[buffer].layout)._storage
         idle: dict[Layout, list[PMAT]] = {}
         in_use: dict[int, PMAT] = {}
         for kernel in kernels:
@@ -127,7 +127,7 @@ class Fused(Generic[_Result]):
                 # Popping the whole list makes it this call's own, whatever other threads do.
                 ready = idle.setdefault(layout, self._spare.pop(layout, []))
                 in_use[buffer] = ready.pop() if ready else allocate(self._name, layout)
-                buffers[buffer] = in_use[buffer]._data
+                buffers[buffer] = in_use[buffer]._storage
             for buffer in kernel.last_uses:
                 idle[in_use[buffer]._layout].append(in_use[buffer])
 
@@ -145,8 +145,8 @@ class Fused(Generic[_Result]):
         self._spare.update(idle)
         for buffer in outline.escaping:
             for matrix in _holders(trace.buffers[buffer]):
-                matrix._data = matrix._layout.backend.view(
-                    buffers[buffer], matrix._layout, matrix._data.byte_offset
+                matrix._storage = matrix._layout.backend.view(
+                    buffers[buffer], matrix._layout, matrix._storage.byte_offset
                 )
 
 
@@ -172,7 +172,7 @@ def _holders(promise: Promise) -> list[Matrix]:
 def _abandon(trace: Trace) -> None:
     for promise in trace.buffers:
         for matrix in _holders(promise) if type(promise) is Promise else ():
-            del matrix._data, matrix._layout
+            del matrix._storage, matrix._layout
             matrix.__class__ = _Abandoned
 
 

@@ -87,7 +87,7 @@ class Trace:
         self.nodes.append(Node(task, self._window(out, task.out), tuple(references)))
 
     def may_change(self, matrix: Matrix) -> bool:
-        data, layout = matrix._data, matrix._layout
+        data, layout = matrix._storage, matrix._layout
         written = (node.out for node in self.nodes if node.out in self._real)
         return type(data) is Pending or any(overlap(data, layout, self._real[w], w.layout) for w in written)
 

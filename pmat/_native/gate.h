@@ -23,7 +23,7 @@ static PyObject* connect_gate(PyObject* module, PyObject* arguments) {
         !(gate.launch = PyUnicode_InternFromString("launch")) ||
         !(gate.facade = PyUnicode_InternFromString("_facade")) ||
         !(gate.allocations = PyUnicode_InternFromString("allocations")) ||
-        !(gate.data = PyUnicode_InternFromString("_data")) ||
+        !(gate.data = PyUnicode_InternFromString("_storage")) ||
         !(gate.layout = PyUnicode_InternFromString("_layout")) ||
         !(gate.name = PyUnicode_InternFromString("_name"))) {
         return NULL;

@@ -62,6 +62,6 @@ def isrealobj(x: PMAT) -> bool:
 @adapts(np.shares_memory, np.may_share_memory)
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     if isinstance(a, PMAT) and isinstance(b, PMAT):
-        return bool(a.size and b.size) and overlap(a._data, a._layout, b._data, b._layout)
+        return bool(a.size and b.size) and overlap(a._storage, a._layout, b._storage, b._layout)
     x, other = (a, b) if isinstance(a, PMAT) else (b, a)
     return x.device_id is None and np.shares_memory(x.mat, other)

@@ -86,7 +86,7 @@ def _write(name: str, destination: PMAT, source: PMAT) -> PMAT:
     layout = destination._layout
     # A scalar travels with the launch. In a fused function, a matrix's value is not there to be taken.
     if source.device_id is None and not source.ndim and not deferral.is_awaited(source):
-        return apply(_Assignment(name), (source.dtype.type(source._data[()]),), destination, False, layout)
+        return apply(_Assignment(name), (source.dtype.type(source._storage[()]),), destination, False, layout)
     if source._layout.backend is not layout.backend:
         _check_broadcast(name, source._layout, layout)
         dispatch.check_writable(name, layout.dtype, layout)

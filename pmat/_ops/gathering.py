@@ -79,7 +79,7 @@ def slice_rows_batch(
     return target
 
 
-def _is_index_array(item: object) -> bool:
+def is_index_array(item: object) -> bool:
     if isinstance(item, list | range | Matrix):
         return True
     return hasattr(item, "__cuda_array_interface__") or (hasattr(item, "__array__") and np.ndim(item) > 0)
@@ -88,7 +88,7 @@ def _is_index_array(item: object) -> bool:
 def item(x: PMAT, key: Any) -> PMAT:
     """`x[key]`: a view, or a new matrix if the first index is an array of integers."""
     first, *others = key if isinstance(key, tuple) and key else (key,)
-    if isinstance(first, int | slice) or not _is_index_array(first):
+    if isinstance(first, int | slice) or not is_index_array(first):
         return view(x, *views.index("getitem", x._layout, key))
     table = view(x, *views.index("getitem", x._layout, (slice(None), *others)))
     chosen = indices.beside("getitem", x, first, IndexError)

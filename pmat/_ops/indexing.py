@@ -38,7 +38,7 @@ def _selects_a_range(index: object) -> bool:
 
 
 def _is_array(index: object) -> bool:
-    return not (isinstance(index, int) or _selects_a_range(index)) and gathering._is_index_array(index)
+    return not (isinstance(index, int) or _selects_a_range(index)) and gathering.is_index_array(index)
 
 
 def pick(name: str, table: PMAT, chosen: dict[int, PMAT], *, in_front: bool = False) -> PMAT:

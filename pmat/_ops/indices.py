@@ -74,9 +74,9 @@ def check_range(name: str, indices: PMAT, shape: Shape, axis: int) -> None:
     check = _checking(name, indices._layout, shape, axis)
     try:
         if deferral.is_awaited(indices):
-            deferral.submit(check, indices._data)
+            deferral.submit(check, indices._storage)
         else:
-            check.launch(indices._data)
+            check.launch(indices._storage)
     except FAILURES as error:
         raise blamed(name, None, error) from error
 

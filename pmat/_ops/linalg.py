@@ -67,7 +67,7 @@ class _Product:
         deliver = _deliver(product, options, out)
 
         def launch(data: Any, a: Any, b: Any, alpha: Any, beta: Any) -> None:
-            scratch = allocate("dot", product)._data
+            scratch = allocate("dot", product)._storage
             multiply(scratch, stage_left(a), stage_right(b), alpha, zero)
             deliver(data, scratch, beta)
 
@@ -91,7 +91,7 @@ def _staged(layout: Layout, dtype: DType) -> tuple[Layout, Callable[[Any], Any]]
     copy = transfer.copier(layout, staged)
 
     def stage(data: Any) -> Any:
-        scratch = allocate("dot", staged)._data
+        scratch = allocate("dot", staged)._storage
         copy(scratch, layout.backend.view(data, layout, 0))
         return scratch
 
