@@ -119,9 +119,22 @@ template <class T> PM_FN bool overshot(T rest, T divisor) {
     return rest != 0 && is_negative(rest) != is_negative(divisor);
 }
 
+// fmod, which the host's library computes a bit at a time. A quotient that is small enough to be a whole float
+// is right or one too large, and either way the fused product leaves an exact rest.
+template <class T> PM_FN T truncated_rest(T a, T b) {
+#ifndef __CUDACC__
+    const T size = fabs(b), quotient = floor(fabs(a) / size);
+    if (quotient < T(sizeof(T) == 4 ? 0x1p23 : 0x1p52) && isfinite(size)) {
+        const T rest = fma(-quotient, size, fabs(a));
+        return copysign(rest < 0 ? rest + size : rest, a);
+    }
+#endif
+    return fmod(a, b);
+}
+
 template <class T> PM_FN T remainder(T a, T b) {
     if constexpr (is_float<T>) {
-        const T rest = fmod(a, b);
+        const T rest = truncated_rest(a, b);
         return rest == 0 ? copysign(T(0), b) : overshot(rest, b) ? rest + b : rest;
     } else {
         if (b == 0 || (is_signed<T> && b == T(-1))) return 0;  // The lowest integer over -1 would trap.
@@ -134,7 +147,7 @@ template <class T> PM_FN T floor_divide(T a, T b) {
     if constexpr (is_float<T>) {
         if (b == 0) return a / b;
         // Taking off the exact remainder first makes 1.0 // 0.1 come to 9, where floor(a / b) is 10.
-        const T rest = fmod(a, b);
+        const T rest = truncated_rest(a, b);
         const T near_whole = (a - rest) / b - (overshot(rest, b) ? 1 : 0);
         if (near_whole == 0) return copysign(T(0), a / b);
         const T below = floor(near_whole);

@@ -6,7 +6,7 @@ The public API is `__all__`, and the members of `PMAT` that do not begin with an
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from pmat import config, errors, random, shapes
+from pmat import config, errors, shapes
 from pmat._constants import constant, convert_to_tensor, wrap_constants
 from pmat._context import Context
 from pmat._creation import (
@@ -60,14 +60,17 @@ from pmat.backends._selection import available_backends, get_backend, set_backen
 from pmat.errors import BackendError
 
 if _TYPE_CHECKING:
-    from pmat import compat, testing, training
+    from pmat import compat, random, testing, training
 else:
 
     def __getattr__(name: str) -> object:
-        # These are written against this module, so they can load only afterwards.
-        if name in ("compat", "testing", "training"):
+        # These load on first use, which keeps the import short. Most are written against this module.
+        if name in ("compat", "random", "testing", "training"):
             return _import_module(f"pmat.{name}")
         raise AttributeError(f"module 'pmat' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __version__ = "0.1.0"

@@ -1,4 +1,4 @@
-// Calls a compiled CPU kernel: the twin of `_python_launcher` in pmat/backends/_numpy/launching.py.
+// Launches on the host. `Launcher` is the twin of `_python_launcher` in pmat/backends/_numpy/launching.py.
 #pragma once
 
 #include <stddef.h>
@@ -87,3 +87,17 @@ static PyTypeObject launcher_type = {
     .tp_new = new_launcher,
     .tp_dealloc = free_launcher,
 };
+
+// call_ufunc(context, ufunc, out, *inputs) calls `ufunc(*inputs, out)` in a copy of the context.
+static PyObject* call_ufunc(PyObject* module, PyObject* const* given, Py_ssize_t count) {
+    if (count != 4 && !takes("call_ufunc", 5, count)) return NULL;
+    PyObject* arguments[] = {given[3], given[count - 1], given[2]};
+    const Py_ssize_t skipped = 5 - count;
+    PyObject *context = PyContext_Copy(given[0]), *result = NULL;
+    if (context && PyContext_Enter(context) == 0) {
+        result = PyObject_Vectorcall(given[1], arguments + skipped, 3 - skipped, NULL);
+        if (PyContext_Exit(context) < 0) Py_CLEAR(result);
+    }
+    Py_XDECREF(context);
+    return result;
+}

@@ -121,3 +121,14 @@ def test_a_fused_softmax_is_right_whether_or_not_its_weights_can_be_kept(axis):
         residual(PMAT(x), target, target=target)
         expected = chosen - weights / weights.sum(axis, keepdims=True)
         np.testing.assert_allclose(target.to_numpy(), expected, rtol=0, atol=2e-15)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_remainders_are_exact_where_the_quotient_rounds_up(dtype):
+    rng, info = harness.generator(dtype), np.finfo(dtype)
+    scales = rng.choice([info.smallest_subnormal * 1000, 1, -1, info.max / 2**60], 30_000)
+    b = (rng.uniform(0.5, 2, 30_000) * scales).astype(dtype)
+    multiples = (b * np.floor(2 ** rng.uniform(0, info.nmant + 3, 30_000))).astype(dtype)
+    for a in (multiples, np.nextafter(multiples, 0), -np.nextafter(multiples, np.inf)):
+        assert_same_bits(PMAT(a) % b, a % b)
+        assert_same_bits(PMAT(a) // b, a // b)

@@ -12,6 +12,7 @@ from pmat._core import dtypes
 from pmat._core.dtypes import HostArray, quiet_context, quietly
 from pmat._core.layout import Layout, Shape
 from pmat._core.program import LineFunction, Operand, Positions, Program, Step
+from pmat._native import extension
 from pmat.backends._interface import Crop, Fusion, Launch, LineWork, Lookup, Scatter
 
 _BLOCK = 1 << 14  # Elements. The temporaries of a few steps then stay in cache.
@@ -34,6 +35,8 @@ def as_one_call(program: Program, operands: Sequence[Operand]) -> Launch | None:
         if isinstance(ufunc, np.ufunc) and step.arguments == tuple(range(len(operands))):
             if step.dtype.kind == "f" and program.inputs != step.argument_dtypes:
                 ufunc = partial(ufunc, dtype=step.dtype)  # Left to itself, NumPy might choose float16.
+            if extension:
+                return partial(extension.call_ufunc, quiet_context(), ufunc)
             if len(operands) == 1:
                 return lambda data, x: quiet_context().run(ufunc, x, data)
             return lambda data, x, other: quiet_context().run(ufunc, x, other, data)
