@@ -20,8 +20,11 @@ constexpr i64 cache_line = 64;
 
 using TaskRange = void (*)(const void* context, i64 begin, i64 end);
 
+constexpr i64 workspace_bytes = 128 << 10;
+
 struct Threads {
     void (*parallel)(TaskRange run, const void* context, i64 count, i64 threads);
+    void* (*workspace)();  // The calling thread's own, for what is too large for a small stack.
     i64 count;
 
     template <class Task> PM_FN void for_each(i64 tasks, const Task& task) const {

@@ -7,9 +7,6 @@
 
 namespace pm {
 
-// A whole piece of a bundle must fit; pmat/backends/_numpy/lines.py keeps to that.
-constexpr i64 kept_bytes = 128 << 10;
-
 template <bool Value> struct Flag { static constexpr bool value = Value; };
 
 // The kinds of operand. Each turns its word into something that can be indexed by row and line.
@@ -41,8 +38,11 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
     Stretch<sides> bundle;
     i64 first_piece, end_piece;
     F f;
-    static constexpr i64 most_kept = F::keeping_phase < F::phases ? kept_bytes / sizeof(typename F::Kept) : 1;
-    alignas(cache_line) typename F::Kept kept[most_kept];
+
+    // One piece of a bundle always fits; pmat/backends/_numpy/lines.py keeps to that.
+    using Kept = typename F::Kept;
+    static constexpr i64 most_kept = F::keeping_phase < F::phases ? workspace_bytes / sizeof(Kept) : 1;
+    Kept unused, *const kept = most_kept > 1 ? (Kept*)table.threads.workspace() : &unused;
 
     PM_FN i64 lines() const { return Along ? 1 : bundle.count; }
 

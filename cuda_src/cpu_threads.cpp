@@ -95,6 +95,11 @@ void set_open_job(Job* job) {
 
 }  // namespace
 
+extern "C" void* pm_workspace() {
+    alignas(cache_line) static __thread char workspace[workspace_bytes];
+    return workspace;
+}
+
 extern "C" void pm_parallel(TaskRange run, const void* context, i64 count, i64 threads) {
     // When another Python thread has the pool, the cores are busy already.
     if (threads < 2 || count < 2 || pthread_mutex_trylock(&in_use) != 0) return run(context, 0, count);

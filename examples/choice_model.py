@@ -146,7 +146,7 @@ def cluster_client(address: str) -> Iterator[Any]:
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
     except ImportError as error:
-        raise ClusterError(f"--dask: {error}; install pmat[dask]") from None
+        raise ClusterError(f"--dask: {error}; run pip install '.[dask]' in pmat's folder") from None
     with ExitStack() as stack:
         scheduler = address or stack.enter_context(
             LocalCluster(

@@ -8,13 +8,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pmat import _printing, shapes
-from pmat._core import arguments, deferral, dtypes, transfer, views
+from pmat import _neighbours, _printing, shapes
+from pmat._core import arguments, deferral, dtypes, foreign, transfer, views
 from pmat._core.dtypes import DType, HostArray
 from pmat._core.layout import Shape, dense
 from pmat._core.matrix import Matrix, view
 from pmat._exchange import Exchange
-from pmat._numpy_protocols import NumpyProtocols
+from pmat._numpy_protocols import NumpyProtocols, calling_module
 from pmat._operators import Operators
 from pmat._ops import (
     binary,
@@ -196,7 +196,13 @@ class PMAT(Operators, NumpyProtocols, Exchange):
             raise TypeError("len: a matrix of shape () has no length")
         return self.shape[0]
 
+    def __contains__(self, value: Any) -> bool:
+        return foreign.is_array_like(value) and bool(self.equal(value).any())
+
     def __iter__(self) -> Iterator[PMAT]:
+        # pandas lists an array-like and then hashes its elements, as in `isin`.
+        if _neighbours.computes_on_the_host(calling_module()) and self.ndim:
+            return iter(np.asarray(self))
         return (self[index] for index in range(len(self)))
 
     # Ops

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from typing import Any
 
 from pmat._core import arguments, deferral, dlpack, transfer
@@ -45,9 +46,13 @@ def _obstacle_to_sharing(layout: Layout, destination: Backend) -> str | None:
     if destination is not layout.backend:
         return f"it is on {layout.backend.name}, not {destination.name}"
     # PyTorch aborts the process on a negative stride, and DLPack gives a consumer no way to say so.
-    if min(layout.strides, default=0) < 0 and _is_called_from("torch.utils.dlpack"):
+    if _is_reversed(layout) and _is_called_from("torch.utils.dlpack"):
         return "it is a reversed view, which PyTorch cannot hold"
     return None
+
+
+def _is_reversed(layout: Layout) -> bool:
+    return min(layout.strides, default=0) < 0
 
 
 def _is_called_from(module: str) -> bool:
@@ -61,6 +66,9 @@ def as_cuda_array(matrix: Matrix) -> dict[str, Any]:
     name, layout = "__cuda_array_interface__", matrix._layout
     if layout.backend.device_id is None:
         raise AttributeError(f"{name}: the matrix is on the host; move it with .to('cuda')")
+    # PyTorch tries this before DLPack, and from C++, where it cannot be told from other callers.
+    if _is_reversed(layout) and "torch" in sys.modules:
+        raise AttributeError(f"{name}: PyTorch, which is loaded, aborts on a reversed view; pass a copy()")
     deferral.refuse_reading(name)
     # Always the default stream, so that a consumer which ignores this entry and works there is right too.
     _lend(name, matrix, dlpack.DEFAULT_STREAM)

@@ -3,10 +3,27 @@
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 import numpy as np
 
 from pmat._core.matrix import Matrix
+
+_HOST_LIBRARIES = (
+    "matplotlib.",
+    "mpl_toolkits.",
+    "pandas.",
+    "scipy.",
+    "sklearn.",
+    "numpy.ma.",
+    "numpy.testing.",
+)
+"""Whoever hands these a matrix asks for its download. They convert array-likes with `np.ravel`, `np.unique`
+and the like as well as with `np.asarray`, and go on as if they had an `ndarray`."""
+
+
+def computes_on_the_host(module: str) -> bool:
+    return module.startswith(_HOST_LIBRARIES)
 
 
 def is_pandas(value: object) -> bool:
@@ -48,3 +65,23 @@ def introduce_to_dask() -> bool:
         return False
     chunk_types.register_chunk_type(Matrix._facade)
     return True
+
+
+def admit_to_dask_shuffles() -> None:
+    """Let `distributed` send matrices in a peer-to-peer rechunk, if this process is running one.
+
+    It sizes its shards by `memoryview`, which a matrix on a GPU cannot give, only to choose between two ways
+    to send them. Size 0 chooses the way that pickles.
+    """
+    shuffles: Any = sys.modules.get("distributed.shuffle._core")
+    measure = getattr(shuffles, "_mean_shard_size", None)
+    if measure is None or measure.__module__ == __name__:
+        return
+
+    def mean_shard_size(shards: object) -> Any:
+        try:
+            return measure(shards)
+        except TypeError:
+            return 0
+
+    shuffles._mean_shard_size = mean_shard_size

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pmat import _neighbours
 from pmat._core import deferral, dtypes, transfer, views
 from pmat._core.dtypes import HostArray
 from pmat._core.matrix import Matrix, view
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from pmat._facade import PMAT
 
 
-def _calling_module() -> str:
-    """The module that called NumPy. NumPy dispatches in C, so it has no frame in between."""
+def calling_module() -> str:
+    """The module that called our caller. NumPy dispatches in C, so it has no frame in between."""
     frame = sys._getframe(1).f_back
     return "" if frame is None else str(frame.f_globals.get("__name__"))
 
@@ -43,7 +44,7 @@ class NumpyProtocols(Matrix):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         import pmat._numpy_api as api
 
-        return api.call_ufunc(cast("PMAT", self), _calling_module(), ufunc, method, inputs, keywords)
+        return api.call_ufunc(cast("PMAT", self), calling_module(), ufunc, method, inputs, keywords)
 
     def __array_function__(
         self,
@@ -54,7 +55,7 @@ class NumpyProtocols(Matrix):
     ) -> Any:
         import pmat._numpy_api as api
 
-        return api.call_function(cast("PMAT", self), _calling_module(), function, types, arguments, keywords)
+        return api.call_function(cast("PMAT", self), calling_module(), function, types, arguments, keywords)
 
     def __dask_tokenize__(self) -> tuple[object, ...]:
         from pmat._fingerprint import fingerprint
@@ -84,6 +85,17 @@ class NumpyProtocols(Matrix):
     def nbytes(self) -> int:
         """`size` times the bytes of one element."""
         return self._layout.nbytes
+
+    @property
+    def base(self) -> object:
+        """`None` if the matrix is a whole block of its own, else an opaque object that holds its memory."""
+        deferral.refuse_reading("base")
+        _neighbours.admit_to_dask_shuffles()  # Reading this is the first that a shuffle does with a shard.
+        return self._storage.base
+
+    def tolist(self) -> Any:
+        """The values as nested lists of Python numbers."""
+        return transfer.snapshot("tolist", self).tolist()
 
     def ravel(self, order: str = "C") -> PMAT:
         """The elements, read in `order`, as a vector: a view if strides allow, else a copy."""

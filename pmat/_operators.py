@@ -57,6 +57,15 @@ def _in_place(op: Callable[..., PMAT]) -> _Operator:
 class Operators(Matrix):
     __slots__ = ()
 
+    def __pos__(self: Any) -> PMAT:
+        return self.copy()  # type: ignore[no-any-return]
+
+    def __divmod__(self: Any, other: Data) -> tuple[PMAT, PMAT]:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Data) -> tuple[PMAT, PMAT]:
+        return other // self, other % self
+
     __neg__ = unary.negative
     __abs__ = unary.abs
     __invert__ = unary.invert

@@ -34,8 +34,8 @@ def assert_parity(
 
     Each call gets fresh matrices made from `arrays`; numbers, strings and `None` are passed as they are. The
     outcome is what `fn` returns, and what it leaves in its arguments. Floats may differ by
-    `atol + rtol * abs(expected)`. `rtol` is by default 1e-10, or 1e-4 if any array is float32, and `atol` a
-    tenth of `rtol` times the largest size in the same array.
+    `atol + rtol * abs(expected)`. `rtol` is by default 1e-10, or 1e-4 if any array is float32, and `atol` is
+    `rtol` times the median size of the same array's finite values other than 0.
     """
     if not callable(fn):
         raise TypeError(f"assert_parity: expected a function, got {type(fn).__name__}")
@@ -70,9 +70,7 @@ def _outcome(
 ) -> dict[str, HostArray]:
     with backend:
         typ = _selection.get_backend()
-        arguments = [
-            x if isinstance(x, numbers.Number | np.generic | str | None) else PMAT(x, typ) for x in arrays
-        ]
+        arguments = [_argument(number, x, typ) for number, x in enumerate(arrays, 1)]
         try:
             outcome = dict(_leaves("the result", fn(*arguments)))
         except Exception as error:
@@ -82,6 +80,16 @@ def _outcome(
             raise
         matrices = {f"argument {n}": x.to_numpy() for n, x in enumerate(arguments, 1) if isinstance(x, PMAT)}
         return outcome | matrices
+
+
+def _argument(number: int, value: Any, typ: str) -> Any:
+    if isinstance(value, numbers.Number | np.generic | str | None):
+        return value
+    try:
+        return PMAT(value, typ)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"assert_parity: argument {number} is neither one array nor a number ({error})") from None
 
 
 def _leaves(label: str, value: Any) -> Iterator[tuple[str, HostArray]]:
@@ -117,7 +125,10 @@ def _tolerated(values: HostArray, rtol: float, atol: float | None) -> Expected:
     if values.dtype.kind != "f":
         return exactly(values)
     sizes = np.where(np.isfinite(values), np.abs(values), 0)
-    error = rtol * sizes + (rtol / 10 * sizes.max(initial=0) if atol is None else atol)
+    if atol is None:
+        # Not the largest, or one masking value such as -1e9 would hide every fault beside it.
+        atol = rtol * float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+    error = rtol * sizes + atol
     return Expected(values, np.asarray(values - error), np.asarray(values + error))
 
 

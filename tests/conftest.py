@@ -18,12 +18,14 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--real-gpu", action="store_true", help="fail unless CUDA tests run on a real GPU")
+    parser.addoption("--blas", default="", help="the PMAT_BLAS to test with")
 
 
 def pytest_configure(config):
     cuda_was_asked_for = "cuda" in os.environ.get("PMAT_BACKEND", "").lower() or os.environ.get("CI")
-    for setting in ("BACKEND", "FLOATX", "JIT", "FUSE", "CUDA_POOL", "CHECK", "BLAS"):
+    for setting in ("BACKEND", "FLOATX", "JIT", "FUSE", "CUDA_POOL", "CHECK"):
         os.environ.pop(f"PMAT_{setting}", None)
+    os.environ["PMAT_BLAS"] = config.getoption("--blas")
     os.environ.setdefault("PMAT_CACHE_DIR", str(ROOT / "build" / "test-cache"))
     if fake_gpu.has_real_gpu():
         return

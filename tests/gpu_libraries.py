@@ -34,7 +34,7 @@ class PyTorch:
         import torch
 
         if not torch.cuda.is_available():
-            pytest.skip("this PyTorch has no CUDA")
+            pytest.fail("this PyTorch has no CUDA; install one that has, or none")
         self.upload = lambda array: torch.tensor(array, device="cuda")
         self.download, self.from_dlpack = lambda tensor: tensor.cpu().numpy(), torch.from_dlpack
         self.from_interface = lambda x: torch.as_tensor(x, device="cuda")
@@ -74,6 +74,11 @@ def test_a_matrix_is_lent(library, protocol):
         gc.collect()
         pmat.full(VALUES.shape, -1)  # Would take the block, had it gone back to the pool.
         assert_same_bits(library.download(lent), view(VALUES + 1))
+
+
+@pytest.mark.parametrize("protocol", ["from_dlpack", "from_interface"])
+def test_a_reversed_view_arrives_with_its_values(library, protocol):
+    assert_same_bits(library.download(getattr(library, protocol)(PMAT(VALUES)[::-1])), VALUES[::-1])
 
 
 def test_an_array_is_borrowed(library, borrow):

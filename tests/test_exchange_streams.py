@@ -4,6 +4,8 @@ The stand-in holds work back and reports races, so there each of these fails if 
 """
 
 import contextlib
+import gc
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -73,7 +75,8 @@ BORROW = {
 }
 
 
-def test_the_interface_describes_the_matrix():
+def test_the_interface_describes_the_matrix(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)  # See test_torch.py for reversed views.
     x = PMAT(VALUES, dtype="float32")
     common = {"version": 3, "typestr": "<f4", "stream": 1}
     for view, shape, address, strides in [
@@ -163,3 +166,24 @@ def test_lending_and_dlpack_imports_do_not_make_the_host_wait(theirs, ours):
         kept = [x.__dlpack__(stream=stream) for stream in (None, 1, 2, -1, theirs.handle)]
         kept += [x.__cuda_array_interface__, pmat.from_dlpack(producer_of(x._storage.address, theirs))]
         assert fake_gpu.read_counters().pending == before.pending > 0
+
+
+def test_a_matrix_that_dies_in_a_cycle_finishes_its_work_before_the_deleter_runs(theirs, monkeypatch):
+    producer = Producer(theirs.new_buffer(VALUES.nbytes), VALUES.shape, device=(2, 0))
+    cycle = [pmat.from_dlpack(producer).fill(1)]
+    cycle.append(cycle)
+    gc.collect()
+    deletions_at_each_wait = []
+    device = cycle[0]._layout.backend.device
+    wait = device.synchronize
+    monkeypatch.setattr(
+        device, "synchronize", lambda: (deletions_at_each_wait.append(producer.deletions), wait())
+    )
+    del cycle
+    gc.collect()
+    assert (deletions_at_each_wait, producer.deletions) == ([0], 1)
+
+
+def test_an_empty_array_may_point_past_its_allocation(theirs):
+    x = pmat.from_dlpack(Producer(theirs.new_buffer(4096) + 4096, (0, 3), device=(2, 0)))
+    assert (x.typ, x.shape) == ("cuda", (0, 3))

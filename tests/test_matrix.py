@@ -192,3 +192,18 @@ def test_repr(path):
     large = np.arange(2 * 7 * 300).reshape(7, 2, 300)[:, :, ::-1]
     printed = np.array2string(large, separator=", ", prefix="PMAT(")
     assert repr(PMAT(large)) == f"PMAT({printed}, shape=(7, 2, 300), dtype=int64, typ='{typ}')"
+
+
+def test_plus_divmod_in_and_tolist_follow_numpy(path):
+    x = PMAT([[7, -7], [2, 3]])
+    assert +x is not x
+    assert (+x).tolist() == [[7, -7], [2, 3]]
+    assert [part.tolist() for part in divmod(x, 2)] == [[[3, -4], [1, 1]], [[1, 1], [0, 1]]]
+    assert [part.tolist() for part in divmod(8, x)] == [[[1, -2], [4, 2]], [[1, -6], [0, 2]]]
+    assert (2 in x, 4 in x, None in x, x.copy().base is None, x[1].base is None) == (
+        True,
+        False,
+        False,
+        True,
+        False,
+    )

@@ -11,7 +11,7 @@ import pytest
 import pmat
 from pmat import PMAT, _native
 from pmat._core import dispatch
-from tests.processes import python
+from tests.processes import output_of, python
 
 WITHOUT = "import sys; sys.modules['pmat._native._extension'] = None\n"
 STALE = (
@@ -135,3 +135,21 @@ def test_a_snapshot_can_be_resized_like_any_array():
     array = pmat.arange(100_000).to_numpy()
     array.resize(300_000, refcheck=False)
     assert (array[99_999], array[100_000:].any()) == (99_999, False)
+
+
+def test_a_finalizer_may_set_a_context_variable_during_an_allocation():
+    script = """
+        import gc
+        class Cyclic:
+            def __init__(self): self.itself = self
+            def __del__(self):
+                with np.errstate(all="ignore"): pass
+        x = pmat.ones(8192)
+        for turn in range(20_000):
+            Cyclic()
+            padding = [[] for _ in range(turn % 7)]
+            gc.set_threshold(1 + turn % 11)
+            total = x + x
+        print(total[0].item(), gc.isenabled())
+    """
+    assert output_of(script) == "2.0 True"

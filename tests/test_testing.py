@@ -144,3 +144,14 @@ def test_the_fixture_runs_a_test_on_each_backend(stand_in, tmp_path, variables, 
         "planted[cuda]": planted,
         "afterwards": "FAILED" if "PMAT_BACKEND" in variables else "PASSED",
     }
+
+
+def test_a_masking_value_hides_no_fault_beside_it():
+    offsets = iter(range(9))
+    with pytest.raises(ParityError, match="differs in 2 of 3"):
+        assert_parity(lambda x: x + next(offsets), np.array([-1e9, 1, 2], "float32"))
+
+
+def test_an_argument_that_is_no_array_is_named():
+    with pytest.raises(TypeError, match=r"^assert_parity: argument 2 "):
+        assert_parity(max, X, {"x": X})

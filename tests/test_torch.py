@@ -1,4 +1,4 @@
-"""Exchange with PyTorch on the CPU. test_gpu_libraries.py has its CUDA half."""
+"""Exchange with PyTorch on the CPU. gpu_libraries.py has its CUDA half."""
 
 import gc
 import weakref
@@ -87,3 +87,16 @@ def test_pytorchs_refusals_are_passed_on_with_their_cure(name, call, kind):
         call(torch.ones(1, requires_grad=True))
     with pytest.raises(TypeError, match=f"(?i)^{name}: .*bfloat16"):
         call(torch.ones(1, dtype=torch.bfloat16))
+
+
+def test_a_reversed_gpu_view_hides_the_interface_on_which_pytorch_would_abort(cuda):
+    x = PMAT(VALUES)
+    assert hasattr(x.T, "__cuda_array_interface__")
+    assert not hasattr(x[::-1], "__cuda_array_interface__")
+
+
+def test_what_a_capsule_cannot_carry_is_refused():
+    with pytest.raises(BufferError, match=r"^from_dlpack: .*resolve_neg"):
+        pmat.from_dlpack(torch.tensor([1 + 2j]).conj().imag)
+    with pytest.raises(ValueError, match=r"^from_dlpack: .*masked"):
+        pmat.from_dlpack(np.ma.array([1.0, 2.0], mask=[False, True]))

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +60,7 @@ SANITIZED = [
     "tests/parity/test_fusion.py::test_reductions_fuse_with_what_feeds_and_uses_them[0-cuda-unpooled]",
     "tests/parity/test_fusion.py::test_a_softmax_by_hand_is_one_kernel[1-shape2-cuda-unpooled]",
     "tests/parity/test_images.py::test_every_layout_and_destination[float32]",
+    "tests/parity/test_images.py::test_correlate_in_every_layout_and_destination[float32 float32]",
 ]
 
 
@@ -69,8 +70,17 @@ class Step(NamedTuple):
     seconds: int = SECONDS
 
 
+@cache
+def skcuda_loads() -> bool:
+    """Beside the package, it needs unversioned libraries, which few machines have."""
+    probe = [sys.executable, "-c", "import skcuda.cublas"]
+    return subprocess.run(probe, capture_output=True, check=False, timeout=30).returncode == 0
+
+
 def missing_packages() -> list[str]:
-    return [module for module in OPTIONAL if not find_spec(module)]
+    return [
+        module for module in OPTIONAL if not (skcuda_loads() if module == "skcuda" else find_spec(module))
+    ]
 
 
 def stages() -> list[list[Step]]:
@@ -86,6 +96,7 @@ def stages() -> list[list[Step]]:
         "--report-api-errors=no",
         "--target-processes=application-only",
     ]
+    through_skcuda = [*PYTEST, "--blas=skcuda", "tests/parity/test_products.py"]
     return [
         [Step("report", [sys.executable, "-m", "pmat"], 20)],
         [
@@ -103,6 +114,7 @@ def stages() -> list[list[Step]]:
                 "parity, thread, fork and exit tests",
                 [*PYTEST, *workers, *GPU_TESTS, "-m", "not huge and not stand_in"],
             ),
+            *([Step("products through scikit-cuda", through_skcuda)] if skcuda_loads() else []),
             Step("exchange with CuPy and PyTorch", [*PYTEST, "tests/gpu_libraries.py"]),
             *(
                 Step(f"compute-sanitizer {tool}", [*sanitize, f"--tool={tool}", *PYTEST, *SANITIZED])

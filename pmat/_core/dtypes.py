@@ -59,6 +59,8 @@ def checked(name: str, dtype: DTypeLike) -> DType:
         return native
     if parsed.kind == "c":
         fix = "keep the real and imaginary parts in two matrices"
+    elif parsed.kind in "OSUV":
+        fix = "if it holds real numbers, convert with astype('float64')"
     else:
         fix = f"convert with astype('{'float32' if parsed == np.float16 else 'float64'}')"
     raise TypeError(

@@ -73,6 +73,10 @@ def _array_matrix(name: str, data: Any, dtype: DType | None, must_share: bool) -
 
 def from_dlpack(name: str, source: Any, *, must_share: bool) -> PMAT:
     """A matrix over the memory of a capsule, or of an array that gives one."""
+    # A capsule can carry neither a mask nor PyTorch's pending negation, and their owners drop them silently.
+    _refuse_masked_cells(name, source)
+    if getattr(source, "is_neg", bool)():
+        raise BufferError(f"{name}: the tensor has its negative bit set; pass its resolve_neg()")
     is_bare = dlpack.is_capsule(source)
     region, gpu = dlpack.consume(name, source if is_bare else dlpack.request(name, source, must_share))
     if gpu is None:
@@ -154,6 +158,7 @@ def _device_matrix(name: str, owner: object, interface: dict[str, Any], gpu: int
     given = np.dtype(interface["typestr"])
     dtype, shape = dtypes.checked(name, given), tuple(map(int, interface["shape"]))
     address, read_only = interface["data"]
+    address = 0 if 0 in shape else address  # An empty slice may point past the end of its allocation.
     strides = interface.get("strides") or [s * dtype.itemsize for s in dense_strides(shape, "C")]
     if not given.isnative or any(offset % dtype.itemsize for offset in (address, *strides)):
         raise ValueError(f"{name}: the device array is unaligned or in a foreign byte order; copy it first")

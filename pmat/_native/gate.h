@@ -81,19 +81,28 @@ static PyObject** value_for(Call* call, PyObject* entry) {
     return &call->values[1 + PyLong_AsSsize_t(FIELD(entry, POSITION))];
 }
 
-// The allocation that a host array lies in, or NULL if the memory is borrowed or on a device. Borrowed.
-static PyObject* host_block(PyObject* data) {
-    if (!PyArray_CheckExact(data)) return NULL;
-    PyObject* base = PyArray_BASE((PyArrayObject*)data);
-    return !base ? data : PyArray_CheckExact(base) && !PyArray_BASE((PyArrayObject*)base) ? base : NULL;
+// The bytes that a host array spans. Data on a device counts as spanning all.
+typedef struct { npy_uintp low, high; } Span;
+
+static Span span_of(PyObject* data) {
+    if (!PyArray_CheckExact(data)) return (Span){0, NPY_MAX_UINTP};
+    PyArrayObject* array = (PyArrayObject*)data;
+    Span span = {(npy_uintp)PyArray_DATA(array), (npy_uintp)PyArray_DATA(array) + PyArray_ITEMSIZE(array)};
+    for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+        const npy_intp reach = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+        *(reach < 0 ? &span.low : &span.high) += reach;
+    }
+    return span;
 }
 
 static Outcome check_apart(Call* call) {
-    PyObject *reads = FIELD(call->plan, PLAN_READS), *out = call->values[0], *out_block = host_block(out);
+    PyObject *reads = FIELD(call->plan, PLAN_READS), *out = call->values[0];
+    const Span written = span_of(out);
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(reads); ++index) {
-        PyObject *read = FIELD(reads, index), *data = *value_for(call, read), *block = host_block(data);
+        PyObject *read = FIELD(reads, index), *data = *value_for(call, read);
+        const Span span = span_of(data);
         if (data == out && FIELD(read, MAY_COINCIDE) == Py_True) continue;
-        if (block && out_block && block != out_block) continue;
+        if (span.high <= written.low || written.high <= span.low) continue;
         PyObject* pair[] = {data, FIELD(read, READ_LAYOUT), out, FIELD(call->plan, PLAN_OUT)};
         PyObject* answer = PyObject_Vectorcall(gate.overlap, pair, 4, NULL);
         if (!answer) return FAILED;

@@ -82,20 +82,23 @@ static PyObject* empty(PyObject* module, PyObject* const* given, Py_ssize_t coun
     const int rank = takes("empty", 3, count) ? read_integers(given[0], shape) : -1;
     if (rank < 0) return NULL;
     PyArray_Descr* dtype = (PyArray_Descr*)given[1];
-    PyObject* previous = NULL;
-    if (PyArray_MultiplyList(shape, rank) * PyDataType_ELSIZE(dtype) >= SMALLEST_ALIGNED &&
-        !(previous = PyDataMem_SetHandler(handler_capsule))) {
-        return NULL;
-    }
     const int is_fortran = PyUnicode_CompareWithASCIIString(given[2], "F") == 0;
-    PyObject* array = PyArray_Empty(rank, shape, (PyArray_Descr*)Py_NewRef(dtype), is_fortran);
+    if (PyArray_MultiplyList(shape, rank) * PyDataType_ELSIZE(dtype) < SMALLEST_ALIGNED)
+        return PyArray_Empty(rank, shape, (PyArray_Descr*)Py_NewRef(dtype), is_fortran);
+
+    // The handler is a context variable. Python 3.11 may collect garbage while it sets one, and then crashes if
+    // a finalizer sets another.
+    const int was_collecting = PyGC_Disable();
+    PyObject *previous = PyDataMem_SetHandler(handler_capsule), *array = NULL;
     if (previous) {
+        array = PyArray_Empty(rank, shape, (PyArray_Descr*)Py_NewRef(dtype), is_fortran);
         PyObject *type, *error, *traceback;
         PyErr_Fetch(&type, &error, &traceback);
         Py_XDECREF(PyDataMem_SetHandler(previous));
         Py_DECREF(previous);
         PyErr_Restore(type, error, traceback);
     }
+    if (was_collecting) PyGC_Enable();
     return array;
 }
 

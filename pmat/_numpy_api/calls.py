@@ -22,7 +22,7 @@ _NOT_GIVEN = np._NoValue
 def call_ufunc(
     x: PMAT, caller: str, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    on_host = host.computes_there(caller)
+    on_host = _neighbours.computes_on_the_host(caller)
     is_usual = method == "__call__" and not (keywords or on_host) and _OWN.issuperset(map(type, inputs))
     if is_usual and (op := ufuncs.OPS.get(ufunc)):
         return op(*inputs)

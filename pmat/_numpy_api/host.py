@@ -9,26 +9,11 @@ from typing import Any
 import numpy as np
 
 from pmat._facade import PMAT
-
-_HOST_LIBRARIES = (
-    "matplotlib.",
-    "mpl_toolkits.",
-    "pandas.",
-    "scipy.",
-    "sklearn.",
-    "numpy.ma.",
-    "numpy.testing.",
-)
-"""Whoever hands these a matrix asks for its download. They convert array-likes with `np.ravel`, `np.unique`
-and the like as well as with `np.asarray`, and go on as if they had an `ndarray`."""
+from pmat._neighbours import computes_on_the_host
 
 _EXPORTS = {np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str}
 _NEED_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj}
 _WRITE_THEIR_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
-
-
-def computes_there(module: str) -> bool:
-    return module.startswith(_HOST_LIBRARIES)
 
 
 def is_from_scipy(ufunc: np.ufunc) -> bool:
@@ -40,7 +25,7 @@ def is_asked_for(
 ) -> bool:
     if function in _EXPORTS:
         return True
-    if not computes_there(caller) or function in _NEED_NO_VALUES:
+    if not computes_on_the_host(caller) or function in _NEED_NO_VALUES:
         return False
     # A write into a downloaded copy would be lost.
     writes_first = function in _WRITE_THEIR_FIRST or (function is np.nan_to_num and "copy" in keywords)

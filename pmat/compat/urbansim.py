@@ -44,6 +44,8 @@ class PMAT:
     """
 
     def __init__(self, mat: Any, typ: str = "numpy") -> None:
+        if isinstance(mat, np.ndarray) and mat.dtype == np.float16:
+            mat = mat.astype(np.float32)
         self._values: pmat.PMAT = pmat.asarray(mat._values if isinstance(mat, PMAT) else mat, typ=typ)
 
     def __str__(self) -> str:
@@ -58,6 +60,10 @@ class PMAT:
     def mat(self) -> Any:
         """An `ndarray` or a PyCUDA `GPUArray` over the same memory."""
         return self._values.mat
+
+    @mat.setter
+    def mat(self, mat: Any) -> None:
+        self._values = PMAT(mat, backend_of(self._values))._values
 
     def get_mat(self) -> NDArray[Any]:
         """The values: the same memory on the host, and a download from a GPU."""

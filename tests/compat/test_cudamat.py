@@ -418,3 +418,11 @@ def test_install_and_the_choice_of_device(stand_in):
         "cuda_set_device:",
     ]
     assert output_of(script).split() == ["numpy", "False"]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_a_mirror_of_another_dtype_is_replaced(dtype):
+    m = CUDAMatrix(A)
+    m.numpy_array = np.ones(A.shape, dtype)
+    m.copy_to_device()
+    assert_holds(m, np.ones(A.shape))

@@ -184,3 +184,10 @@ def test_initialize_gpu_says_when_there_is_none(stand_in):
             print("refused")
     """
     assert output_of(script, **stand_in, FAKE_GPU_DEVICES=0) == "refused"
+
+
+def test_float16_is_widened_and_mat_can_be_assigned(typ):
+    m = matrix(A.astype("float16"), typ)
+    assert_holds(m, A.astype("float32"), typ)
+    m.mat = COUNTS
+    assert_holds(m, COUNTS, typ)

@@ -129,3 +129,15 @@ def test_sizeof_counts_the_elements(path):
     x = pmat.empty((1000, 100), "float32")
     assert 400_000 <= sizeof(x) < 400_200
     assert 4_000 <= sizeof(x[:10]) < 4_200
+
+
+@pytest.mark.parametrize("path", [paths.PLAIN, paths.CUDA], indirect=True)
+def test_a_peer_to_peer_rechunk_keeps_matrices(path):
+    from distributed import Client
+
+    x = PMAT(HOST)
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with Client(processes=False, protocol="tcp", scheduler_kwargs={"dashboard": False}, **options):
+        result = da.from_array(x, chunks=(8, 1)).rechunk((1, 8), method="p2p").compute()
+    assert (type(result), result.typ) == (PMAT, x.typ)
+    assert result.tolist() == HOST.tolist()

@@ -135,3 +135,12 @@ def test_a_callback_of_the_users_stays_under_the_usual_rule():
 def test_a_masked_array_takes_a_matrix_as_its_operand(path):
     total = np.ma.array([1.0, 2.0], mask=[False, True]) + pmat.ones(2)
     assert total.tolist() == [2.0, None]
+
+
+def test_pandas_finds_a_matrixs_values_among_its_own(path):
+    import pandas as pd
+
+    wanted, column = PMAT([1, 2]), pd.Series([1, 2, 3])
+    for found in (column.isin(wanted), pd.Index(column).isin(wanted), column.to_frame().isin(wanted)[0]):
+        assert found.tolist() == [True, True, False]
+    assert {type(element) for element in wanted} == {PMAT}

@@ -9,6 +9,7 @@ from pmat.backends._numpy import kernels, products
 from tests import paths
 from tests.parity import harness
 from tests.parity.harness import assert_same_bits
+from tests.processes import output_of
 
 
 @pytest.fixture(autouse=True)
@@ -132,3 +133,17 @@ def test_remainders_are_exact_where_the_quotient_rounds_up(dtype):
     for a in (multiples, np.nextafter(multiples, 0), -np.nextafter(multiples, np.inf)):
         assert_same_bits(PMAT(a) % b, a % b)
         assert_same_bits(PMAT(a) // b, a // b)
+
+
+def test_kernels_fit_a_small_thread_stack():
+    script = """
+        import threading
+        x = pmat.ones((300, 300))
+        residual = pmat.fuse(lambda x: x - x.softmax(0))
+        calls = [lambda: residual(x), lambda: x.var(0)]
+        [call() for call in calls]
+        threading.stack_size(96 << 10)
+        thread = threading.Thread(target=lambda: print([call().shape for call in calls]))
+        thread.start(), thread.join()
+    """
+    assert output_of(script) == "[(300, 300), (300,)]"

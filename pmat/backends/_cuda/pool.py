@@ -53,11 +53,14 @@ class Loan:
     """Another library's array, held until queued work is done, since that library may reuse it at once."""
 
     def __init__(self, array: object, device: Device) -> None:
-        self._array, self._device = array, device
+        self._array = array
+        # Not `__del__`: in a cycle, only a weak reference's callback is sure to run before the array's own.
+        weakref.finalize(self, _finish_work, device).atexit = False
 
-    def __del__(self) -> None:
-        with suppress(BackendError, SystemExit):  # A GPU repeats a fault at every later call.
-            self._device.synchronize()
+
+def _finish_work(device: Device) -> None:
+    with suppress(BackendError, SystemExit):  # A GPU repeats a fault at every later call.
+        device.synchronize()
 
 
 class _Lease(weakref.ref[Pointer]):

@@ -22,6 +22,10 @@ ELEMENTS_FOR_EACH_THREAD = 1 << 15  # With fewer, waking a thread costs more tha
 _FEWEST_WITHOUT_GIL = 1 << 14  # Elements. Getting the GIL back from a busy thread takes milliseconds.
 
 
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def launcher(
     toolchain: Toolchain,
     kernel: Callable[[bytes, bytes], None],
@@ -35,15 +39,14 @@ def launcher(
     """The kernel's words are the operands' arguments, then `constants`, then the address of the scratch."""
     threads = max(min(toolchain.threads, size // ELEMENTS_FOR_EACH_THREAD), 1)
     fixed, later_words = (
-        _render.words([toolchain.parallel_address, threads, *table]),
+        _render.words([*toolchain.services, threads, *table]),
         _render.words(constants),
     )
     if extension is None:
         return _python_launcher(kernel, fixed, operands, later_words, scratch_bytes)
-    address = ctypes.cast(kernel, ctypes.c_void_p).value  # type: ignore[arg-type]
     dtypes = tuple(operand.dtype for operand in operands)
     launch: Launch = extension.Launcher(
-        address, fixed, dtypes, later_words, scratch_bytes, size >= _FEWEST_WITHOUT_GIL
+        address_of(kernel), fixed, dtypes, later_words, scratch_bytes, size >= _FEWEST_WITHOUT_GIL
     )
     return launch
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from pmat import _environment
 from pmat.backends import _cache, _render
+from pmat.backends._numpy.launching import address_of
 from pmat.errors import BackendError
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class Toolchain:
         self._identity = [*self.command, f"{executable} {status.st_size} {status.st_mtime_ns}", _processor()]
         self._kernels: dict[str, Callable[[bytes, bytes], None]] = {}
         self._pool = self._library('#include "cpu_threads.cpp"\n')
-        self.parallel_address = ctypes.cast(self._pool.pm_parallel, ctypes.c_void_p).value or 0
+        self.services = [address_of(self._pool.pm_parallel), address_of(self._pool.pm_workspace)]
+        """The functions in a kernel's `Threads`."""
 
     def version(self) -> str:
         return self._run(["--version"]).stdout.decode(errors="replace").partition("\n")[0]

@@ -92,7 +92,8 @@ class CUDAMatrix:
     def asarray(self) -> NDArray[np.float32]:
         """Refresh `numpy_array`, and return it."""
         values, mirror = self._values, self.numpy_array
-        if mirror is None or mirror.shape != self.shape or not mirror.flags.writeable:
+        is_usable = isinstance(mirror, np.ndarray) and mirror.dtype == np.float32 and mirror.flags.writeable
+        if mirror is None or not is_usable or mirror.shape != self.shape:
             mirror = np.empty(self.shape, np.float32, order="F")
         pmat.copyto(PMAT(mirror, "numpy", copy=False), values)
         self.numpy_array = mirror
