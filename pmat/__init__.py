@@ -26,8 +26,6 @@ from pmat._creation import (
 )
 from pmat._exchange import from_dlpack
 from pmat._facade import PMAT
-from pmat._files import load, save
-from pmat._fusion.fuse import fuse
 from pmat._ops.binary import maximum, minimum
 from pmat._ops.joining import concatenate, stack
 from pmat._ops.linalg import dot
@@ -61,12 +59,16 @@ from pmat.errors import BackendError
 
 if _TYPE_CHECKING:
     from pmat import compat, random, testing, training
+    from pmat._files import load, save
+    from pmat._fusion.fuse import fuse
 else:
 
     def __getattr__(name: str) -> object:
-        # These load on first use, which keeps the import short. Most are written against this module.
+        # These load on first use, which keeps the import short. Some are written against this module.
         if name in ("compat", "random", "testing", "training"):
             return _import_module(f"pmat.{name}")
+        if home := {"fuse": "_fusion.fuse", "load": "_files", "save": "_files"}.get(name):
+            return globals().setdefault(name, getattr(_import_module(f"pmat.{home}"), name))
         raise AttributeError(f"module 'pmat' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

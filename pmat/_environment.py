@@ -1,7 +1,6 @@
 """Every environment variable that pmat reads. Blanks are ignored, and empty means unset."""
 
 import os
-from pathlib import Path
 
 
 def _text(variable: str) -> str:
@@ -66,9 +65,9 @@ def thread_count() -> int:
     return int(text)
 
 
-def cache_folder() -> Path:
+def cache_folder() -> str:
     if text := _text("PMAT_CACHE_DIR"):
-        return Path(os.path.abspath(os.path.expanduser(text)))
+        return os.path.abspath(os.path.expanduser(text))
     import platformdirs  # Slow to import, and needed only once a kernel is.
 
-    return platformdirs.user_cache_path("pmat", appauthor=False)
+    return platformdirs.user_cache_dir("pmat", appauthor=False)

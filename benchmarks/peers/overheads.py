@@ -40,12 +40,9 @@ def _first_calls(rounds: int) -> list[list[str]]:
 
 
 def _imports(rounds: int) -> list[list[str]]:
-    def seconds(module: str) -> float:
-        script = f"from time import perf_counter as now; t = now(); import {module}; print(now() - t)"
-        # Empty means unset: an installed package has its bytecode, so it must be allowed to have it here.
-        return _number_from("-c", script, PYTHONDONTWRITEBYTECODE="")
-
-    extra = [seconds("pmat") - seconds("numpy") for _ in range(rounds + 1)]
+    script = "import numpy; from time import perf_counter as now; t = now(); import pmat; print(now() - t)"
+    # Empty means unset: an installed package has its bytecode, so it must be allowed to have it here.
+    extra = [_number_from("-c", script, PYTHONDONTWRITEBYTECODE="") for _ in range(rounds + 1)]
     return [_timed_row("`import pmat`, beyond `import numpy`", extra[1:], 0.05)]
 
 

@@ -11,7 +11,7 @@ import pmat
 from benchmarks.peers.checking import check
 from benchmarks.peers.contest import Contest, progress
 from benchmarks.peers.report import Sections, duration, ratio, table
-from benchmarks.peers.turns import Contender, median_seconds
+from benchmarks.peers.turns import Contender, median_seconds, wait_until_idle
 from benchmarks.peers.workloads import Array, Shape, uniform
 from pmat import PMAT
 
@@ -138,7 +138,8 @@ def _time(label: str, op: Op, rounds: int) -> list[float]:
     check(f"{label}: pmat", target.to_numpy(), expected)
     check(f"{label}: NumPy", np.asarray(their_call()), expected)
     contenders = [Contender(call, every_round=True) for call in (our_call, their_call)]
-    # Only BLAS leaves threads spinning here, and both sides use the same one.
+    # Only BLAS leaves threads spinning here. Both sides use the same one, but so did the reference.
+    wait_until_idle()
     return median_seconds(contenders, rounds, rest=False)
 
 

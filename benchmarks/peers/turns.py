@@ -19,7 +19,7 @@ class Contender(NamedTuple):
     every_round: bool = False
 
 
-def _rest() -> None:
+def wait_until_idle() -> None:
     """Wait until no thread of this process is busy. OpenMP's and BLAS's spin long after their work."""
     deadline = time.perf_counter() + _LONGEST_REST
     while time.perf_counter() < deadline:
@@ -41,7 +41,7 @@ def _seconds(contender: Contender, repeats: int) -> float:
 def _repeats(contender: Contender, rest: bool) -> int:
     """Enough calls to hide the clock's cost and that of the last wait."""
     if rest:
-        _rest()
+        wait_until_idle()
     repeats = 1
     while (seconds := _seconds(contender, repeats)) * repeats < _LEAST_TURN / 4:
         repeats *= 4
@@ -61,7 +61,7 @@ def median_seconds(contenders: Sequence[Contender], rounds: int, *, rest: bool =
                     if min(times) > max(_SLOW, _FAR_BEHIND * min(rivals)):
                         continue
                 if rest:
-                    _rest()
+                    wait_until_idle()
                 # Untimed, to wake its threads and fill the caches. A very long call gains nothing by that.
                 if not times or min(times) < _VERY_LONG:
                     _seconds(contender, math.ceil(count / 4))

@@ -49,6 +49,15 @@ class Op(Hashable, Protocol):
         """Ask the backend for the kernel. `out` is not empty, and its dtype may differ from the result's."""
 
 
+class NamedOp:
+    """The base of an op whose record is its class and its name."""
+
+    works_in_place = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
 class _Plan(NamedTuple):
     """pmat/_native/gate.h reads its fields by position."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from pmat._core.dtypes import INT64, DType
 from pmat._core.layout import Layout, Shape, dense_strides
@@ -60,8 +60,7 @@ CAST = Function("cast", lambda x: x, "{0}", transcendental=False)
 """A step casts its arguments, so this one has nothing left to do."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     function: Function
     arguments: tuple[int, ...]
     """Indices into the program's values: its inputs, then the results of earlier steps."""
@@ -69,8 +68,7 @@ class Step:
     dtype: DType
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     """Elementwise steps whose last value is cast to `dtype`. Without steps it is a copy or a cast."""
 
     inputs: tuple[DType, ...]

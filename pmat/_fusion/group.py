@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pmat._core import dtypes, views
 from pmat._core.dtypes import DType
@@ -214,7 +214,7 @@ class Group:
         fusion = Fusion(
             tuple(each.operand for each in inputs.values()),
             tuple(
-                replace(step, arguments=tuple(number[a] for a in step.arguments)) for step in steps.values()
+                step._replace(arguments=tuple(number[a] for a in step.arguments)) for step in steps.values()
             ),
             tuple(outputs),
             self._axes or (),

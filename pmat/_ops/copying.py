@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
 from pmat._core import deferral, dispatch, dtypes, foreign, transfer
-from pmat._core.dispatch import Result, apply
+from pmat._core.dispatch import NamedOp, Result, apply
 from pmat._core.layout import Layout, broadcast_shape
 from pmat._core.matrix import Matrix
 from pmat._core.program import Operand, Program
@@ -25,12 +24,10 @@ _PYTHON_NUMBERS = (int, float)
 
 
 @cache  # One for each name, so that plans are found by identity.
-@dataclass(frozen=True, eq=False)
-class _Assignment:
+class _Assignment(NamedOp):
     """Broadcasts its operand into the target, with any cast. Its options are the target's layout."""
 
-    name: str
-    works_in_place: bool = True
+    works_in_place = True
 
     def infer(self, operands: Sequence[Operand], options: Layout) -> Result:
         _check_broadcast(self.name, operands[0], options)

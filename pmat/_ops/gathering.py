@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from pmat._core import arguments, dispatch, views
-from pmat._core.dispatch import Result, apply
+from pmat._core.dispatch import NamedOp, Result, apply
 from pmat._core.layout import Layout, Order
 from pmat._core.matrix import Matrix, view
 from pmat._ops import indices
@@ -22,12 +21,8 @@ if TYPE_CHECKING:
 
 
 @cache  # One for each name, so that plans are found by identity.
-@dataclass(frozen=True, eq=False)
-class _Gather:
+class _Gather(NamedOp):
     """Its operands are the table and the indices, and its options the axis."""
-
-    name: str
-    works_in_place: bool = False
 
     def infer(self, operands: Sequence[Any], options: int) -> Result:
         table, chosen = operands

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pmat._core import arguments, dtypes
-from pmat._core.dispatch import Result, apply, as_matrices
+from pmat._core.dispatch import NamedOp, Result, apply, as_matrices
 from pmat._core.layout import Layout
 from pmat._core.program import Scalar
 from pmat._ops.elementwise import Data
@@ -19,11 +18,7 @@ if TYPE_CHECKING:
 _NAME = "generate_translations"
 
 
-@dataclass(frozen=True, eq=False)
-class _Translation:
-    name: str = _NAME
-    works_in_place: bool = False
-
+class _Translation(NamedOp):
     def infer(self, operands: Sequence[Any], options: Crop) -> Result:
         source, *offsets, fill = operands
         batch = source.shape[1]
@@ -46,7 +41,7 @@ class _Translation:
         return out.backend.translate(options, operands[0], (rows, columns), out)
 
 
-_TRANSLATION = _Translation()
+_TRANSLATION = _Translation(_NAME)
 
 
 def generate_translations(
@@ -75,11 +70,7 @@ def generate_translations(
     return apply(_TRANSLATION, (*as_matrices(_NAME, (x, off_x, off_y)), fill), target, False, crop)
 
 
-@dataclass(frozen=True, eq=False)
-class _Correlate:
-    name: str = "correlate"
-    works_in_place: bool = False
-
+class _Correlate(NamedOp):
     def infer(self, operands: Sequence[Any], options: None) -> Result:
         source, weights = operands
         if len(source.shape) != 2 or len(weights.shape) != 2:
@@ -98,7 +89,7 @@ class _Correlate:
         return out.backend.correlate(Correlation(operands[0], operands[1], result.dtype, out))
 
 
-_CORRELATE = _Correlate()
+_CORRELATE = _Correlate("correlate")
 
 
 def correlate(x: Data, kernel: Data, *, target: PMAT | None = None) -> PMAT:

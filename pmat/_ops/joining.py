@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pmat._core import arguments, dtypes, transfer
-from pmat._core.dispatch import Result, apply, as_matrices
+from pmat._core.dispatch import NamedOp, Result, apply, as_matrices
 from pmat._core.layout import Layout
 from pmat._ops.elementwise import Data
 from pmat.backends._interface import Launch
@@ -16,11 +15,7 @@ if TYPE_CHECKING:
     from pmat._facade import PMAT
 
 
-@dataclass(frozen=True, eq=False)
-class _Concatenation:
-    name: str
-    works_in_place: bool = False
-
+class _Concatenation(NamedOp):
     def infer(self, operands: Sequence[Any], options: int) -> Result:
         first, axis = operands[0].shape, options
         for shape in (operand.shape for operand in operands):

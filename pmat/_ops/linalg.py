@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pmat._core import arguments, dtypes, transfer
-from pmat._core.dispatch import Result, apply, as_matrices, promotable
+from pmat._core.dispatch import NamedOp, Result, apply, as_matrices, promotable
 from pmat._core.dtypes import DType
 from pmat._core.layout import Layout, dense
 from pmat._core.matrix import Matrix, allocate
@@ -27,11 +26,7 @@ class _Terms(NamedTuple):
     target: bool
 
 
-@dataclass(frozen=True, eq=False)
-class _Product:
-    name: str = "dot"
-    works_in_place: bool = False
-
+class _Product(NamedOp):
     def infer(self, operands: Sequence[Any], options: _Terms) -> Result:
         left, right = operands[0].shape, operands[1].shape
         if not (1 <= len(left) <= 2 and 1 <= len(right) <= 2):
@@ -115,7 +110,7 @@ def _scale_target(terms: _Terms, dtype: DType, out: Layout) -> Launch:
     return lambda data, a, b, alpha, beta: deliver(data, zero, beta)
 
 
-_DOT = _Product()
+_DOT = _Product("dot")
 _ONE, _ZERO, _PRODUCT_ALONE = 1, 0, _Terms(product=True, target=False)
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pmat._core import arguments, transfer
-from pmat._core.dispatch import Result, apply
+from pmat._core.dispatch import NamedOp, Result, apply
 from pmat._core.layout import Layout, dense_strides
 from pmat._ops import gathering, indices
 from pmat.backends._interface import Launch
@@ -19,12 +18,8 @@ if TYPE_CHECKING:
     from pmat._facade import PMAT
 
 
-@dataclass(frozen=True, eq=False)
-class _Repeat:
+class _Repeat(NamedOp):
     """A broadcast copy along a new axis. Its options are the count, and the axis or None."""
-
-    name: str = "repeat"
-    works_in_place: bool = False
 
     def infer(self, operands: Sequence[Any], options: tuple[int, int | None]) -> Result:
         (source,), (count, axis) = operands, options
@@ -52,7 +47,7 @@ class _Repeat:
         return lambda target, data: copy(view(target, split, 0), view(data, spread, 0))
 
 
-_REPEAT = _Repeat()
+_REPEAT = _Repeat("repeat")
 
 
 def repeat(

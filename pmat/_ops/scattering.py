@@ -6,14 +6,13 @@ Duplicates accumulate in the order of the indices, so the bits are those of `np.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pmat._core import arguments, dispatch, dtypes
-from pmat._core.dispatch import Result, apply, as_matrices, promotable
+from pmat._core.dispatch import NamedOp, Result, apply, as_matrices, promotable
 from pmat._core.layout import Layout, Shape, broadcast_shape
 from pmat._ops import indices
 from pmat._ops.elementwise import Data
@@ -28,12 +27,8 @@ def _picked_shape(table: Layout, axis: int, chosen: Layout) -> Shape:
 
 
 @cache  # One for each name, so that plans are found by identity.
-@dataclass(frozen=True, eq=False)
-class _Scatter:
+class _Scatter(NamedOp):
     """Its operands are the indices, the values and alpha. Its options are the table's layout and the axis."""
-
-    name: str
-    works_in_place: bool = False
 
     def infer(self, operands: Sequence[Any], options: tuple[Layout, int]) -> Result:
         (chosen, values, alpha), table = operands, options[0]

@@ -16,7 +16,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    return _environment.cache_folder() / "kernels"
+    return Path(_environment.cache_folder(), "kernels")
 
 
 def fetch(identity: Sequence[str], build: Callable[[], bytes]) -> bytes:

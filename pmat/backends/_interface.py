@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from pmat import _environment
 from pmat._core.dtypes import DType, HostArray
@@ -24,8 +24,7 @@ Launch: TypeAlias = Callable[..., object]
 """Takes the target's data, then each operand's data or scalar value."""
 
 
-@dataclass(frozen=True)
-class LineWork:
+class LineWork(NamedTuple):
     function: LineFunction
     source: Layout
     axes: Shape
@@ -35,8 +34,7 @@ class LineWork:
     """Of the same rank as the source: a reduced axis has extent 1."""
 
 
-@dataclass(frozen=True)
-class Fusion:
+class Fusion(NamedTuple):
     """Steps with several outputs, of which some may be one-pass reductions along `axes`.
 
     All layouts have one shape. An input or output with one value for each line is broadcast along the axes.
@@ -76,8 +74,7 @@ class Fusion:
         return program, self.operands[1:], out
 
 
-@dataclass(frozen=True)
-class Crop:
+class Crop(NamedTuple):
     """A batch of square images with interleaved channels, one in each column, and the size to cut."""
 
     source_width: int
@@ -89,8 +86,7 @@ class Crop:
         return (self.source_width - self.target_width) // 2
 
 
-@dataclass(frozen=True)
-class Correlation:
+class Correlation(NamedTuple):
     """Rank-2 layouts. The weights have odd extents, and `out` has the source's shape."""
 
     source: Layout

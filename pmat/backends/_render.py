@@ -208,7 +208,11 @@ def self_contained(source: str) -> str:
 
 @cache
 def _read(name: str) -> str:
+    return (_source_folder() / name).read_text(encoding="utf-8")
+
+
+@cache
+def _source_folder() -> Path:
     package = Path(__file__).resolve().parent.parent
     # Inside the package once it is installed, and beside it in a checkout.
-    folder = package / "cuda_src" if (package / "cuda_src").is_dir() else package.parent / "cuda_src"
-    return (folder / name).read_text(encoding="utf-8")
+    return package / "cuda_src" if (package / "cuda_src").is_dir() else package.parent / "cuda_src"

@@ -137,7 +137,12 @@ def along_lines(work: LineWork) -> Launch:
             result = work.function.numpy(source[block], work.axes, *parameters)
             out[block] = dtypes.cast(result, work.dtype)
 
-    return partial(quietly, run)
+    def run_at_once(out: HostArray, source: HostArray, *parameters: float) -> None:
+        out[...] = dtypes.cast(work.function.numpy(source, work.axes, *parameters), work.dtype).reshape(
+            out.shape
+        )
+
+    return partial(quietly, run if work.source.size > _BLOCK_OF_LINES else run_at_once)
 
 
 def gather(lookup: Lookup) -> Launch:

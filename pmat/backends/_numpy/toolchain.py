@@ -29,6 +29,7 @@ _FLAGS = [
     "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native",
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
     *("-fno-exceptions", "-fno-rtti", "-fvisibility-inlines-hidden"),
+    "-falign-loops=64",  # A short loop that straddles a cache line runs at half speed.
 ]
 # Kernels use nothing from the C++ library, and linking it takes as long as compiling a small one.
 _LIBRARIES = (
