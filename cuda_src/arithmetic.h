@@ -119,8 +119,8 @@ template <class T> PM_FN bool overshot(T rest, T divisor) {
     return rest != 0 && is_negative(rest) != is_negative(divisor);
 }
 
-// fmod, which the host's library computes a bit at a time. A quotient that is small enough to be a whole float
-// is right or one too large, and either way the fused product leaves an exact rest.
+// fmod, which the host's library computes a bit at a time. A quotient that is small enough to be a whole
+// float is right or one too large, and either way the fused product leaves an exact rest.
 template <class T> PM_FN T truncated_rest(T a, T b) {
 #ifndef __CUDACC__
     const T size = fabs(b), quotient = floor(fabs(a) / size);

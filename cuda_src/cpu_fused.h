@@ -61,11 +61,12 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
         for (i64 index = first_piece; index < end_piece; ++index) {
             Stretch<sides> piece = piece_at(table, index);
             for (int side = 0; side < sides; ++side) piece.at.of[side] += bundle.at.of[side];
-            const auto place = [start = kept + kept_so_far, width = lines()](i64 row, i64 line) PM_INLINE -> auto& {
-                return start[most_kept > 1 ? row * width + line : 0];
-            };
+            const auto place =
+                [start = kept + kept_so_far, width = lines()](i64 row, i64 line)
+                    PM_INLINE -> auto& { return start[most_kept > 1 ? row * width + line : 0]; };
             if (Number > F::keeping_phase && all_fit)
-                body(piece.count, place, Flag<(Number > F::keeping_phase)>(), Operand::open(table, words, piece.at)...);
+                body(piece.count, place, Flag<(Number > F::keeping_phase)>(),
+                     Operand::open(table, words, piece.at)...);
             else body(piece.count, place, Flag<false>(), Operand::open(table, words, piece.at)...);
             if (all_fit) kept_so_far += piece.count * lines();
         }
@@ -76,7 +77,9 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
         for (i64 line = 0; line < lines(); ++line) states[line] = R::empty();
         for_each_piece<Number>([&](i64 rows, auto place, auto recalls, const auto... operand) PM_INLINE {
             fold_totals<R, Along>(rows, lines(), totals, [&](i64 row, i64 line) PM_INLINE {
-                return R::term(f.term(Phase<Number>(), line, place(row, line), recalls.value, operand(row, line)...), {}, 0);
+                return R::term(
+                    f.term(Phase<Number>(), line, place(row, line), recalls.value, operand(row, line)...), {},
+                    0);
             });
             for (i64 line = 0; line < lines(); ++line) states[line] = R::merge(states[line], totals[line]);
         });
@@ -104,7 +107,8 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
 
     PM_FN void write_elements() {
         if constexpr (F::writes_elements) {
-            for_each_piece<F::phases>([&](i64 rows, auto place, auto recalls, const auto... operand) PM_INLINE {
+            for_each_piece<F::phases>([&](i64 rows, auto place, auto recalls,
+                                          const auto... operand) PM_INLINE {
                 for_each_element<Along>(rows, lines(), [&](i64 row, i64 line) PM_INLINE {
                     f.write_elements(line, place(row, line), recalls.value, operand(row, line)...);
                 });

@@ -53,12 +53,15 @@ template <class T, bool Along> void matvec(const void* fixed, const char* words)
 
     const auto finish = [&, out = read_word<T*>(words, 0)](i64 first, i64 count, const f64* sums) {
         const Run<T, Step::any> to{out + first * table.result_stride, table.result_stride};
-        for (i64 at = 0; at < count; ++at) to[at] = (T)(beta == 0 ? alpha * sums[at] : alpha * sums[at] + beta * to[at]);
+        for (i64 at = 0; at < count; ++at)
+            to[at] = (T)(beta == 0 ? alpha * sums[at] : alpha * sums[at] + beta * to[at]);
     };
 
     table.threads.for_each(table.blocks * table.segments, [&](i64 task) {
-        const i64 segment = table.segments == 1 ? 0 : task / table.blocks, block = task - segment * table.blocks;
-        const i64 start = segment * table.segment_length, count = smaller(table.segment_length, table.length - start);
+        const i64 segment = table.segments == 1 ? 0 : task / table.blocks,
+                  block = task - segment * table.blocks;
+        const i64 start = segment * table.segment_length,
+                  count = smaller(table.segment_length, table.length - start);
         const auto deliver = [&](i64 first, i64 width, const f64* sums) {
             if (table.segments == 1) finish(first, width, sums);
             else __builtin_memcpy(partials + segment * table.results + first, sums, width * sizeof *sums);
@@ -68,16 +71,19 @@ template <class T, bool Along> void matvec(const void* fixed, const char* words)
             f64 sums[abreast];
             for (int place = 0; place < abreast; ++place)
                 rows[place] = matrix + row_abreast(table.results, block, place) * table.matrix_stride + start;
-            sum_runs<abreast>(count, sums, [&, factors = vector + start](int run, i64 at, auto kind) PM_INLINE {
-                return widened(rows[run] + at, kind) * widened(factors + at, kind);
-            });
-            for (i64 row = block, place = 0; row < table.results; row += table.blocks) deliver(row, 1, sums + place++);
+            sum_runs<abreast>(count, sums,
+                              [&, factors = vector + start](int run, i64 at, auto kind) PM_INLINE {
+                                  return widened(rows[run] + at, kind) * widened(factors + at, kind);
+                              });
+            for (i64 row = block, place = 0; row < table.results; row += table.blocks)
+                deliver(row, 1, sums + place++);
         } else {
-            const i64 first = block * table.block_width, width = smaller(table.block_width, table.results - first);
+            const i64 first = block * table.block_width,
+                      width = smaller(table.block_width, table.results - first);
             f64 sums[widest_block];
             for (i64 at = 0; at < width; ++at) sums[at] = 0;
-            add_scaled_rows(table, matrix + start * table.matrix_stride + first, vector + start * table.vector_stride,
-                            count, width, sums);
+            add_scaled_rows(table, matrix + start * table.matrix_stride + first,
+                            vector + start * table.vector_stride, count, width, sums);
             deliver(first, width, sums);
         }
     });

@@ -21,7 +21,8 @@ PM_FN void take_piece(const Bundle<Source, Along, S>& source, i64 rows, i64 line
         const auto pivot = [&](i64 line) { return R::has_pivot ? pivots[line] : typename R::Pivot(); };
         if constexpr (R::has_pivot) {
             fold_pivots<R, Along>(rows, lines, pivots, value);
-            for (i64 line = 0; line < lines; ++line) pivots[line] = R::settle(pivots[line], rows, states[line]);
+            for (i64 line = 0; line < lines; ++line)
+                pivots[line] = R::settle(pivots[line], rows, states[line]);
         }
         if constexpr (Along && is_search<R>) {
             // Most pieces hold no new extreme, and need no second pass.
@@ -49,7 +50,8 @@ PM_FN void reduce_rows(const LineTable<2>& table, const Stored<Source>* source, 
             starts[run] = source + row_abreast(rows.extent, task, run) * rows.strides[0];
         for (i64 first = 0; first < length; first += piece) {
             const i64 count = smaller(piece, length - first);
-            if constexpr (Quick::runs == 1) *found = Quick::summary(*starts + first, count, first * step, step);
+            if constexpr (Quick::runs == 1)
+                *found = Quick::summary(*starts + first, count, first * step, step);
             else Quick::template summaries<Quick::runs>(starts, first, count, found);
             for (int run = 0; run < Quick::runs; ++run)
                 states[run] = first == 0 ? found[run] : R::merge(states[run], found[run]);
@@ -79,7 +81,9 @@ void reduce(const void* fixed, const char* words) {
     if constexpr (Along && S == Step::unit && OfRun<R, Source>::exists) {
         const bool is_few = table.between_lines().extent < 2 * OfRun<R, Source>::runs;
         if (table.segments * table.kept_rank * table.reduced_rank == 1 && !is_few) {
-            const auto finish_row = [&](i64 offset, const State& state) { finish({{{0, offset}}, 1}, &state); };
+            const auto finish_row = [&](i64 offset, const State& state) {
+                finish({{{0, offset}}, 1}, &state);
+            };
             return reduce_rows<R, Source>(table, read_word<Stored<Source>*>(words, 1), finish_row);
         }
     }

@@ -22,10 +22,12 @@ template <bool Highest, class T> struct Survey {
     Mask first_group{};  // Where each lane's best was first met, for types wide enough to count.
 
     PM_FN Survey(const T* x, i64 count) : best(load<V>(x)) {
-        const auto better = [](auto a, auto b) PM_INLINE { return Highest ? (a > b ? a : b) : (a < b ? a : b); };
+        const auto better = [](auto a, auto b)
+                                PM_INLINE { return Highest ? (a > b ? a : b) : (a < b ? a : b); };
         Mask unordered{};
         const auto take = [&](i64 at, i64 last) PM_INLINE {
-            const auto part = [&](i64 number) PM_INLINE { return load<V>(x + at + smaller(number * lanes, last)); };
+            const auto part = [&](i64 number)
+                                  PM_INLINE { return load<V>(x + at + smaller(number * lanes, last)); };
             const V a = part(0), b = part(1), c = part(2), d = part(3);
             const V top = better(better(a, b), better(c, d));
             if constexpr (is_float<T>) {
@@ -109,7 +111,8 @@ template <class Ranking, class Index, class T> struct OfRun<Position<Ranking, In
             if (!survey.has_nan) return {survey.extreme, (Index)(first + survey.position(x, count) * step)};
         }
         i64 best = 0;
-        for (i64 at = 1; at < count && !isnan(x[best]); ++at) best = Ranking::beats(x[at], x[best]) ? at : best;
+        for (i64 at = 1; at < count && !isnan(x[best]); ++at)
+            best = Ranking::beats(x[at], x[best]) ? at : best;
         return {x[best], (Index)(first + best * step)};
     }
 };

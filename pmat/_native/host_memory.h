@@ -86,8 +86,8 @@ static PyObject* empty(PyObject* module, PyObject* const* given, Py_ssize_t coun
     if (PyArray_MultiplyList(shape, rank) * PyDataType_ELSIZE(dtype) < SMALLEST_ALIGNED)
         return PyArray_Empty(rank, shape, (PyArray_Descr*)Py_NewRef(dtype), is_fortran);
 
-    // The handler is a context variable. Python 3.11 may collect garbage while it sets one, and then crashes if
-    // a finalizer sets another.
+    // The handler is a context variable. Python 3.11 may collect garbage while it sets one, and then crashes
+    // if a finalizer sets another.
     const int was_collecting = PyGC_Disable();
     PyObject *previous = PyDataMem_SetHandler(handler_capsule), *array = NULL;
     if (previous) {

@@ -25,7 +25,8 @@ static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype) {
 
 static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
     const Launcher* self = (Launcher*)object;
-    const Py_ssize_t count = PyTuple_GET_SIZE(self->dtypes), constant_bytes = PyBytes_GET_SIZE(self->constants);
+    const Py_ssize_t count = PyTuple_GET_SIZE(self->dtypes),
+                     constant_bytes = PyBytes_GET_SIZE(self->constants);
     if (!takes("a launch", count, keywords ? -1 : PyVectorcall_NARGS(flagged_count))) return NULL;
 
     // The arguments' words, the constant ones, the scratch's address, and then the scratch.
@@ -36,7 +37,8 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
     words[last] = (npy_uintp)(words + last + 1);
     int status = 0;
     for (Py_ssize_t index = 0; index < count && status == 0; ++index)
-        status = fill_word(words + index, given[index], (PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index));
+        status =
+            fill_word(words + index, given[index], (PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index));
 
     if (status == 0) {
         PyThreadState* thread = self->is_long ? PyEval_SaveThread() : NULL;

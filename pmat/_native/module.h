@@ -15,6 +15,7 @@
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 static int takes(const char* name, Py_ssize_t wanted, Py_ssize_t given) {
-    if (given != wanted) PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, not %zd", name, wanted, given);
+    if (given != wanted)
+        PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, not %zd", name, wanted, given);
     return given == wanted;
 }

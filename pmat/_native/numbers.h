@@ -25,7 +25,8 @@ static PyObject* reach(PyObject* module, PyObject* given) {
         return PyErr_BadArgument(), NULL;
     npy_int64 most = 0;
     for (npy_intp place = 0; place < PyArray_DIM(indices, 0); ++place) {
-        const npy_int64 index = *(npy_int64*)PyArray_GETPTR1(indices, place), far = index < 0 ? ~index : index;
+        const npy_int64 index = *(npy_int64*)PyArray_GETPTR1(indices, place),
+                        far = index < 0 ? ~index : index;
         most = far > most ? far : most;
     }
     return PyLong_FromLongLong(most);
