@@ -51,7 +51,7 @@ def _fingerprint() -> str:
 def _extra(name: str) -> list[str]:
     settings = configparser.ConfigParser()
     settings.read(ROOT / "setup.cfg", encoding="utf-8")
-    return settings["options.extras_require"][name].strip().splitlines()
+    return [line for line in settings["options.extras_require"][name].splitlines() if line]
 
 
 def _install_cuda() -> bool:
