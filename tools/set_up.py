@@ -55,7 +55,7 @@ def _extra(name: str) -> list[str]:
 
 
 def _install_cuda() -> bool:
-    """Install the `cuda` extra and what the stand-in GPU needs. Return whether that was possible."""
+    """Install the extras that need PyCUDA, and what the stand-in GPU needs. Return whether that worked."""
     has_gpu = _has_real_gpu()
     obstacle = _obstacle_to_cuda(has_gpu)
     if obstacle is None:
@@ -64,8 +64,8 @@ def _install_cuda() -> bool:
         wanted = [line for line in _extra("cuda") if re.split(r"[^\w-]", line)[0] not in unwanted]
         try:
             wheel = _pycuda_wheel()
-            _say("Installing the cuda extra")
-            _pip_install(str(wheel), *wanted, build_pycuda.DRIVER_HEADER_WHEEL)
+            _say("Installing the cuda and skcuda extras")
+            _pip_install(str(wheel), *wanted, *_extra("skcuda"), build_pycuda.DRIVER_HEADER_WHEEL)
         except subprocess.CalledProcessError:
             obstacle = "its packages could not be built or installed (see above)"
         else:
