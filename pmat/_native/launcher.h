@@ -9,7 +9,7 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
     void (*kernel)(const void* table, const void* words);
-    PyObject *table, *dtypes, *constants;
+    PyObject *table, *dtypes;
     Py_ssize_t scratch_bytes;
     int is_long;
 } Launcher;
@@ -25,16 +25,14 @@ static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype) {
 
 static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
     const Launcher* self = (Launcher*)object;
-    const Py_ssize_t count = PyTuple_GET_SIZE(self->dtypes),
-                     constant_bytes = PyBytes_GET_SIZE(self->constants);
+    const Py_ssize_t count = PyTuple_GET_SIZE(self->dtypes);
     if (!takes("a launch", count, keywords ? -1 : PyVectorcall_NARGS(flagged_count))) return NULL;
 
-    // The arguments' words, the constant ones, the scratch's address, and then the scratch.
-    const Py_ssize_t last = count + constant_bytes / 8, bytes = 8 * (last + 1) + self->scratch_bytes;
+    // The arguments' words, the scratch's address, and then the scratch.
+    const Py_ssize_t bytes = 8 * (count + 1) + self->scratch_bytes;
     npy_uint64 nearby[64], *words = bytes <= (Py_ssize_t)sizeof nearby ? nearby : PyMem_RawMalloc(bytes);
     if (!words) return PyErr_NoMemory();
-    memcpy(words + count, PyBytes_AS_STRING(self->constants), constant_bytes);
-    words[last] = (npy_uintp)(words + last + 1);
+    words[count] = (npy_uintp)(words + count + 1);
     int status = 0;
     for (Py_ssize_t index = 0; index < count && status == 0; ++index)
         status =
@@ -49,14 +47,14 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
     return status == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
-// Launcher(kernel's address, table, a dtype for each argument, constant words, scratch bytes, is_long)
+// Launcher(kernel's address, table, a dtype for each argument, scratch bytes, is_long)
 static PyObject* new_launcher(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
     unsigned long long address;
-    PyObject *table, *dtypes, *constants;
+    PyObject *table, *dtypes;
     Py_ssize_t scratch_bytes;
     int is_long;
-    if (!PyArg_ParseTuple(arguments, "KSO!Snp", &address, &table, &PyTuple_Type, &dtypes, &constants,
-                          &scratch_bytes, &is_long)) {
+    if (!PyArg_ParseTuple(arguments, "KSO!np", &address, &table, &PyTuple_Type, &dtypes, &scratch_bytes,
+                          &is_long)) {
         return NULL;
     }
     Launcher* self = (Launcher*)type->tp_alloc(type, 0);
@@ -65,7 +63,6 @@ static PyObject* new_launcher(PyTypeObject* type, PyObject* arguments, PyObject*
     self->kernel = (void (*)(const void*, const void*))(npy_uintp)address;
     self->table = Py_NewRef(table);
     self->dtypes = Py_NewRef(dtypes);
-    self->constants = Py_NewRef(constants);
     self->scratch_bytes = scratch_bytes;
     self->is_long = is_long;
     return (PyObject*)self;
@@ -75,7 +72,6 @@ static void free_launcher(PyObject* object) {
     Launcher* self = (Launcher*)object;
     Py_DECREF(self->table);
     Py_DECREF(self->dtypes);
-    Py_DECREF(self->constants);
     Py_TYPE(object)->tp_free(object);
 }
 

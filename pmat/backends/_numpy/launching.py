@@ -33,20 +33,16 @@ def launcher(
     table: Iterable[int],
     operands: Sequence[Operand],
     *,
-    constants: Sequence[int] = (),
     scratch_bytes: int = 0,
 ) -> Launch:
-    """The kernel's words are the operands' arguments, then `constants`, then the address of the scratch."""
+    """The kernel's words are the operands' arguments, then the address of the scratch."""
     threads = max(min(toolchain.threads, size // ELEMENTS_FOR_EACH_THREAD), 1)
-    fixed, later_words = (
-        _render.words([*toolchain.services, threads, *table]),
-        _render.words(constants),
-    )
+    fixed = _render.words([*toolchain.services, threads, *table])
     if extension is None:
-        return _python_launcher(kernel, fixed, operands, later_words, scratch_bytes)
+        return _python_launcher(kernel, fixed, operands, scratch_bytes)
     dtypes = tuple(operand.dtype for operand in operands)
     launch: Launch = extension.Launcher(
-        address_of(kernel), fixed, dtypes, later_words, scratch_bytes, size >= _FEWEST_WITHOUT_GIL
+        address_of(kernel), fixed, dtypes, scratch_bytes, size >= _FEWEST_WITHOUT_GIL
     )
     return launch
 
@@ -55,14 +51,13 @@ def _python_launcher(
     kernel: Callable[[bytes, bytes], None],
     table: bytes,
     operands: Sequence[Operand],
-    constants: bytes,
     scratch_bytes: int,
 ) -> Launch:
-    pack = struct.Struct(f"={''.join(map(_render.word_format, operands))}{len(constants)}sQ").pack
+    pack = struct.Struct(f"={''.join(map(_render.word_format, operands))}Q").pack
 
     def launch(*arguments: Any) -> None:
         scratch = np.empty(scratch_bytes, np.uint8) if scratch_bytes else None
         words = [host_address(each) if type(each) is np.ndarray else each for each in arguments]
-        kernel(table, pack(*words, constants, 0 if scratch is None else host_address(scratch)))
+        kernel(table, pack(*words, 0 if scratch is None else host_address(scratch)))
 
     return launch
