@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core import raw
+from pmat._core import deferral, transfer
 from pmat._core.matrix import Matrix
 from pmat._ops import copying
 from pmat.backends import _selection
@@ -22,7 +22,11 @@ _VERSION = 1
 
 
 def state_of(matrix: Matrix, protocol: int) -> dict[str, Any]:
-    layout, data = matrix._layout, raw.bytes_of("pickle", matrix).data
+    deferral.refuse_reading("pickle")
+    layout = matrix._layout
+    is_ready = layout.backend.device_id is None and layout.is_dense()
+    values = matrix._storage if is_ready else transfer.snapshot("pickle", matrix)
+    data = values.ravel(layout.order).view("u1").data
     return {
         "version": _VERSION,
         "dtype": layout.dtype.str,

@@ -1,6 +1,7 @@
 """`save` and `load`."""
 
 import errno
+import gzip
 import io
 import os
 import pickle
@@ -94,6 +95,11 @@ def test_views_and_other_data_are_saved_too(path, tmp_path):
         "array": ("numpy", VALUES.T.tolist()),
         "step": ("numpy", 3),
     }
+
+
+def test_a_strided_view_keeps_its_order(path, tmp_path):
+    pmat.save(tmp_path / "x.npy", PMAT(ARRAYS["Fortran"])[:, ::2])
+    assert_alike(pmat.load(tmp_path / "x.npy"), np.asfortranarray(ARRAYS["Fortran"][:, ::2]))
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
@@ -248,6 +254,7 @@ BAD_FILES = {
     ),
     "terabytes": (HUGE + bytes(8), "is truncated: .* 8,000,000,000,000 bytes, but there are 8"),
     "overflowing shape": (header((2**62, 4)), "is truncated"),
+    "overflowing, but empty": (header((0, 2**62, 4)), "is damaged"),
     "negative shape": (header((-2, -3)) + bytes(48), "has a negative dimension"),
     "high rank": (header((1,) * 65) + bytes(8), "65 dimensions are more"),
     "gigabytes of header": (b"\x93NUMPY\2\0" + struct.pack("<I", 2**32 - 1), "truncated or damaged header"),
@@ -283,11 +290,89 @@ def test_a_bad_file_is_named_before_anything_is_allocated(tmp_path, data, text):
     assert pmat._stats.counts.allocations == allocations
 
 
-@pytest.mark.parametrize("dtype", ["float16", "complex64", "U3", "M8[s]", [("a", "f8")]], ids=str)
+@pytest.mark.parametrize("dtype", ["complex64", "U3", "M8[s]", [("a", "f8")]], ids=str)
 def test_an_unsupported_dtype_is_named(tmp_path, dtype):
     np.save(tmp_path / "x.npy", np.zeros(2, dtype))
     with pytest.raises(TypeError, match=r"^load: '.*x\.npy': dtype .* is not supported"):
         pmat.load(tmp_path / "x.npy")
+
+
+@pytest.mark.parametrize("half", ["<f2", ">f2"])
+def test_float16_comes_back_as_float32(path, tmp_path, half):
+    values = np.asfortranarray([[0.1, 65504], [-0.0, 6e-8]], half)
+    np.save(tmp_path / "x.npy", values)
+    np.savez(tmp_path / "x.npz", x=values)
+    for loaded in pmat.load(tmp_path / "x.npy"), pmat.load(tmp_path / "x.npz")["x"]:
+        assert_alike(loaded, values.astype("float32"))
+
+
+def test_text_in_an_archive_is_an_ndarray_and_can_be_saved_again(path, tmp_path):
+    text = {"names": np.array(["é", "two"]), "note": np.array(""), "raw": np.array([b"ab"])}
+    np.savez(tmp_path / "x.npz", w=VALUES, **text)
+    pmat.save(tmp_path / "y.npz", {**pmat.load(tmp_path / "x.npz"), "added": "word"})
+    loaded = pmat.load(tmp_path / "y.npz")
+    assert_alike(loaded["w"], VALUES)
+    for key, array in {**text, "added": np.array("word")}.items():
+        assert type(loaded[key]) is np.ndarray
+        np.testing.assert_array_equal(loaded[key], array, strict=True)
+
+
+@pytest.mark.parametrize(("opener", "mode"), [(open, "wb"), (open, "ab"), (gzip.open, "wb")])
+def test_open_files_are_used_from_their_position_and_left_open(tmp_path, opener, mode):
+    with opener(tmp_path / "x", mode) as file:
+        file.write(b"intro")
+        pmat.save(file, VALUES)
+        pmat.save(file, -VALUES)
+    with opener(tmp_path / "y", mode) as file:
+        pmat.save(file, {"a/b": VALUES})
+        assert not file.closed
+    with opener(tmp_path / "x", "rb") as arrays, opener(tmp_path / "y", "rb") as archive:
+        arrays.read(5)
+        assert_alike(pmat.load(arrays), VALUES)
+        assert_alike(pmat.load(arrays), -VALUES)
+        assert_alike(pmat.load(archive)["a/b"], VALUES)
+        assert not archive.closed
+
+
+def test_a_buffer_and_a_stream_that_cannot_seek(path):
+    buffer = io.BytesIO()
+    pmat.save(buffer, {"w": PMAT(VALUES)})
+    with pytest.raises(ValueError, match=r"^load: the BytesIO is empty, or was read to its end"):
+        pmat.load(buffer)
+    buffer.seek(0)
+    assert_alike(pmat.load(buffer)["w"], VALUES)
+    assert_same_bits(np.load(io.BytesIO(buffer.getvalue()))["w"], VALUES)
+    reader, writer = os.pipe()
+    with open(writer, "wb") as file:
+        pmat.save(file, VALUES)
+    with open(reader, "rb") as file:
+        assert_alike(pmat.load(file), VALUES)
+
+
+def test_an_open_file_gets_the_same_checks(tmp_path):
+    for data, text in BAD_FILES.values():
+        with pytest.raises(ValueError, match=f"^load: the BytesIO.*{text}"):
+            pmat.load(io.BytesIO(data))
+    with io.BytesIO() as file:
+        with pytest.raises(TypeError, match=r"^save: key 'b'"):
+            pmat.save(file, {"a": VALUES, "b": [1j]})
+        assert not file.getvalue()
+    for unfit in file, io.StringIO():
+        with pytest.raises(ValueError, match=r"^save: the file must be open, and in binary mode"):
+            pmat.save(unfit, VALUES)
+    with open(tmp_path / "x", "wb") as file, pytest.raises(OSError, match=r"^load: the BufferedWriter"):
+        pmat.load(file)
+
+
+def test_the_systems_error_has_the_path_as_its_filename(tmp_path):
+    missing = tmp_path / "missing" / "x.npy"
+    for op, call in {"load": pmat.load, "save": lambda file: pmat.save(file, VALUES)}.items():
+        with pytest.raises(FileNotFoundError) as caught:
+            call(missing)
+        for error in caught.value, pickle.loads(pickle.dumps(caught.value)):  # As from a worker.
+            assert isinstance(error, FileNotFoundError)
+            assert (error.errno, error.filename) == (errno.ENOENT, str(missing))
+            assert str(error) == f"{op}: {str(missing)!r}: {error.strerror}"
 
 
 def test_what_is_not_a_file_is_named(tmp_path):
