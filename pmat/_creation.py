@@ -106,10 +106,10 @@ def arange(
     """Evenly spaced values from `start` up to, and without, `stop`. One argument is the stop."""
     if stop is None:
         start, stop = 0, start
-    bounds = (start, stop, step)
+    bounds = arguments.unboxed("arange", (start, stop, step))
     if not all(isinstance(bound, numbers.Real) for bound in bounds):
         raise TypeError(f"arange: start, stop and step must be numbers, got {bounds}")
-    if step == 0 or not all(map(math.isfinite, bounds)):
+    if bounds[-1] == 0 or not all(map(math.isfinite, bounds)):
         raise ValueError(f"arange: start, stop and step must be finite and the step not 0, got {bounds}")
 
     if all(isinstance(bound, numbers.Integral) for bound in bounds):

@@ -158,8 +158,18 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     def __repr__(self) -> str:
         return _printing.describe(self)
 
+    def __str__(self) -> str:
+        return str(_printing.shown(self))
+
     def __format__(self, specification: str) -> str:
-        return format(self._only_element("format"), specification) if specification else repr(self)
+        return format(self._only_element("format") if specification else _printing.shown(self), specification)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if self.ndim:
+            raise TypeError(f"round: needs a matrix of shape (), not {self.shape}; use np.round")
+        if ndigits is None:
+            return round(self._only_element("round"))
+        return transfer.snapshot("round", cast(PMAT, np.round(self, ndigits)))[()]
 
     # Views
 

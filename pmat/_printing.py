@@ -1,4 +1,4 @@
-"""The `repr` of a matrix."""
+"""The `repr` and `str` of a matrix."""
 
 from __future__ import annotations
 
@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from pmat._facade import PMAT
 
 _PREFIX = "PMAT("
+
+
+def shown(matrix: PMAT) -> object:
+    """What `str` and `format` show: the NumPy scalar in a matrix of rank 0, or else the `repr`."""
+    return repr(matrix) if matrix.ndim or recorder.get() is not None else matrix.to_numpy()[()]
 
 
 def describe(matrix: PMAT) -> str:
@@ -38,9 +43,12 @@ def _corners(matrix: PMAT, edge: int) -> HostArray:
     shape: list[int] = []
     strides: list[int] = []
     for extent, stride in zip(matrix.shape, matrix._layout.strides, strict=True):
-        # A long axis is seen as two runs: its first and its last elements.
-        shape += (2, edge) if extent > 2 * edge else (extent,)
-        strides += ((extent - edge) * stride, stride) if extent > 2 * edge else (stride,)
+        if extent > 2 * edge:  # It is seen as two runs: its first and its last elements.
+            shape += (2, edge)
+            strides += ((extent - edge) * stride, stride)
+        elif extent != 1:  # Or there could be more axes than NumPy allows.
+            shape.append(extent)
+            strides.append(stride)
     corners = view(matrix, matrix._layout.viewed(tuple(shape), tuple(strides))).to_numpy()
     corners = corners.reshape([min(extent, 2 * edge) for extent in matrix.shape])
     for axis, extent in enumerate(matrix.shape):

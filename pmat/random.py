@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import re
 import reprlib
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +29,7 @@ __all__ = ["Generator"]
 
 _VERSION, _ALGORITHM = 1, "philox4x64-10"
 _LAST_POSITION = 2**64 - 1
+_Arguments = ParamSpec("_Arguments")
 
 _generators: weakref.WeakSet[Generator] = weakref.WeakSet()
 
@@ -41,16 +44,48 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
+def _showing_its_order(method: Callable[_Arguments, PMAT]) -> Callable[_Arguments, PMAT]:
+    """NumPy's methods take the shape last, as `size`. A call that is typed for them can fail in many ways."""
+    name = method.__name__
+    order = ", ".join(inspect.getfullargspec(method).args[1:])
+
+    @functools.wraps(method)
+    def call(*given: _Arguments.args, **keywords: _Arguments.kwargs) -> PMAT:
+        try:
+            return method(*given, **keywords)
+        except (TypeError, ValueError) as error:
+            if keywords.get("target") is None:  # NumPy has none.
+                cause = str(error).removeprefix(f"{name}: ").removeprefix(f"{method.__qualname__}() ")
+                error.args = (f"{name}: {cause}. The order of arguments is {name}({order})",)
+            raise
+
+    return call
+
+
 class Generator:
     """A stream of random numbers. Element i of a result, counted in C order, gets the i-th next draw.
 
-    `seed` is an integer that is not negative, a sequence of them, or None for fresh entropy. With `typ=None`
-    each call draws on its target's backend, or else on the default one. Threads may share a generator.
+    Unlike NumPy's, its methods take the shape first. A call that fails does not advance it, and threads may
+    share it.
 
-    Every method can fill a `target`, whose shape and dtype are then the defaults.
+    Args:
+        seed: An integer that is not negative, a sequence of them, or `None` for fresh entropy.
+        typ: The backend to draw on. With `None`, it is the target's, or else the default one.
+
+    Raises:
+        TypeError: The seed is not made of integers.
+        ValueError: The seed is negative.
+        BackendError: `typ` is unknown or unusable.
+
+    Example:
+        >>> first, second = pmat.random.Generator(7), pmat.random.Generator(7)
+        >>> first.normal(3).tolist() == second.normal(3).tolist()
+        True
     """
 
-    def __init__(self, seed: int | Sequence[int] | None = None, typ: str | None = None) -> None:
+    def __init__(
+        self, seed: int | Sequence[int] | np.random.SeedSequence | None = None, typ: str | None = None
+    ) -> None:
         if typ is not None:
             _selection.named("Generator", typ)
         self._start(typ, _key_from(seed), 0)
@@ -60,6 +95,7 @@ class Generator:
         self._lock = threading.Lock()
         _generators.add(self)
 
+    @_showing_its_order
     def uniform(
         self,
         shape: ShapeLike | None = None,
@@ -69,11 +105,32 @@ class Generator:
         dtype: DTypeLike | None = None,
         target: PMAT | None = None,
     ) -> PMAT:
-        """Floats from `low` up to, and without, `high`."""
+        """Draw floats from `low` up to, and without, `high`.
+
+        Args:
+            shape: The result's shape, by default the target's.
+            low: The least value.
+            high: The bound above.
+            dtype: float32 or float64, by default the target's or else `floatX`.
+            target: A matrix to fill in place of a new one.
+
+        Returns:
+            The new matrix, or the target.
+
+        Raises:
+            TypeError: The shape is missing, a parameter is no number, or the dtype is no float.
+            ValueError: The bounds are not finite and rising in the dtype, or the target does not fit.
+
+        Example:
+            >>> x = pmat.random.Generator(0).uniform((2, 3), -1, 1)
+            >>> x.shape, ((-1 <= x) & (x < 1)).all().item()
+            ((2, 3), True)
+        """
         drawn, stored = _dtypes("uniform", dtype, target, "f")
         parameters = draws.uniform_parameters(drawn, stored, low, high)
         return self._draw(draws.UNIFORM, parameters, shape, drawn, target)
 
+    @_showing_its_order
     def normal(
         self,
         shape: ShapeLike | None = None,
@@ -83,11 +140,32 @@ class Generator:
         dtype: DTypeLike | None = None,
         target: PMAT | None = None,
     ) -> PMAT:
-        """Floats from a normal distribution."""
+        """Draw floats from a normal distribution.
+
+        Args:
+            shape: The result's shape, by default the target's.
+            mean: The distribution's centre.
+            std: Its standard deviation.
+            dtype: float32 or float64, by default the target's or else `floatX`.
+            target: A matrix to fill in place of a new one.
+
+        Returns:
+            The new matrix, or the target.
+
+        Raises:
+            TypeError: The shape is missing, a parameter is no number, or the dtype is no float.
+            ValueError: A parameter is not finite, `std` is negative, or the target does not fit.
+
+        Example:
+            >>> x = pmat.random.Generator(0).normal(1000, mean=5, std=0.1)
+            >>> round(x.mean().item(), 1)
+            5.0
+        """
         drawn, stored = _dtypes("normal", dtype, target, "f")
         parameters = draws.normal_parameters(drawn, stored, mean, std)
         return self._draw(draws.NORMAL, parameters, shape, drawn, target)
 
+    @_showing_its_order
     def integers(
         self,
         shape: ShapeLike | None = None,
@@ -97,18 +175,36 @@ class Generator:
         dtype: DTypeLike | None = None,
         target: PMAT | None = None,
     ) -> PMAT:
-        """Integers, int64 by default, from `low` up to, and without, `high`. One bound alone is `high`.
+        """Draw integers from `low` up to, and without, `high`.
 
         Each value's probability is right to a relative error of 2**-64.
+
+        Args:
+            shape: The result's shape, by default the target's.
+            low: The least value. If it is the only bound, it is taken as `high`, and the least is 0.
+            high: The bound above.
+            dtype: An integer type or bool, by default the target's or else int64.
+            target: A matrix to fill in place of a new one.
+
+        Returns:
+            The new matrix, or the target.
+
+        Raises:
+            TypeError: The shape or the bound is missing, a bound is no integer, or the dtype is a float.
+            ValueError: The range is empty or does not fit the dtype, or the target does not fit.
+
+        Example:
+            >>> dice = pmat.random.Generator(0).integers(100, 1, 7)
+            >>> dice.min().item(), dice.max().item()
+            (1, 6)
         """
         if low is None and high is None:
-            raise TypeError(
-                "integers: give a bound, as in integers(shape, high) or integers(shape, low, high)"
-            )
+            raise TypeError("integers: give a bound, as in integers(shape, high)")
         drawn, stored = _dtypes("integers", dtype, target, "biu", dtypes.INT64)
         parameters = draws.integers_parameters(drawn, stored, 0 if low is None else low, high)
         return self._draw(draws.INTEGERS, parameters, shape, drawn, target)
 
+    @_showing_its_order
     def bernoulli(
         self,
         shape: ShapeLike | None = None,
@@ -117,7 +213,25 @@ class Generator:
         dtype: DTypeLike | None = None,
         target: PMAT | None = None,
     ) -> PMAT:
-        """1 with probability `p` and otherwise 0, in any dtype."""
+        """Draw 1 with probability `p`, and otherwise 0.
+
+        Args:
+            shape: The result's shape, by default the target's.
+            p: The probability of a 1.
+            dtype: Any, by default the target's or else `floatX`.
+            target: A matrix to fill in place of a new one.
+
+        Returns:
+            The new matrix, or the target.
+
+        Raises:
+            TypeError: The shape is missing, or `p` is no number.
+            ValueError: `p` is not from 0 to 1, or the target does not fit.
+
+        Example:
+            >>> pmat.random.Generator(0).bernoulli(2, p=1, dtype="bool").tolist()
+            [True, True]
+        """
         drawn, _ = _dtypes("bernoulli", dtype, target, "biuf")
         return self._draw(draws.BERNOULLI, draws.bernoulli_parameters(p), shape, drawn, target)
 
@@ -148,19 +262,62 @@ class Generator:
                 f"{target._layout.backend.name}; a Generator with typ=None draws on any"
             )
         with self._lock:
-            end = self._position + target.size
-            if end > _LAST_POSITION:
-                raise ValueError(
-                    f"{name}: the generator has too few of its 2**64 - 1 draws left; seed another"
-                )
+            end = self._position_after(name, target.size)
             operands = (*self._key, np.uint64(self._position), *parameters)
             dispatch.apply(distribution, operands, target, False, (extents, dtype))
             self._position = end
         return target
 
+    def _position_after(self, name: str, count: int) -> int:
+        if self._position + count > _LAST_POSITION:
+            raise ValueError(f"{name}: the generator has too few of its 2**64 - 1 draws left; seed another")
+        return self._position + count
+
+    def spawn(self, n: int) -> list[Generator]:
+        """Make generators whose streams are independent of this one, of each other, and of later ones.
+
+        Each takes one position of this stream, so the same `state` spawns the same generators.
+
+        Args:
+            n: How many to make.
+
+        Returns:
+            A list of `n` generators, with this one's `typ`.
+
+        Raises:
+            TypeError: `n` is no integer.
+            ValueError: `n` is negative.
+
+        Example:
+            >>> first, second = pmat.random.Generator(0).spawn(2)
+            >>> first.uniform(3).tolist() == second.uniform(3).tolist()
+            False
+        """
+        if (count := arguments.integer("spawn", "n", n)) < 0:
+            raise ValueError(f"spawn: n must not be negative, got {count}")
+        children = []
+        with self._lock:
+            end, entropy = self._position_after("spawn", count), int(self._key[1]) << 64 | int(self._key[0])
+            for position in range(self._position, end):
+                children.append(child := Generator(np.random.SeedSequence(entropy, spawn_key=[position])))
+                child._typ = self._typ
+            self._position = end
+        return children
+
     @property
     def state(self) -> dict[str, Any]:
-        """A snapshot that JSON can hold. Assign it to a generator on any backend to go on from there."""
+        """A snapshot that JSON can hold. Assign it to a generator on any backend to go on from there.
+
+        Raises:
+            TypeError: What is assigned is no dict.
+            ValueError: What is assigned is invalid, or of a later version. Nothing changes.
+
+        Example:
+            >>> rng, restored = pmat.random.Generator(0), pmat.random.Generator()
+            >>> restored.state = rng.state
+            >>> restored.uniform(2).tolist() == rng.uniform(2).tolist()
+            True
+        """
         with self._lock:
             (low, high), position = self._key, self._position
         # The key is text because many readers of JSON round large numbers.
@@ -185,6 +342,7 @@ class Generator:
 
 
 def _key_from(seed: Any) -> tuple[np.uint64, ...]:
+    seed = arguments.unboxed("Generator", seed)
     try:
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
     except (TypeError, ValueError) as error:

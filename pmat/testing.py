@@ -17,6 +17,7 @@ from pmat import _environment
 from pmat._checking import report
 from pmat._checking.expected import Expected, exactly
 from pmat._checking.kernels import PLAIN
+from pmat._core.arguments import unboxed
 from pmat._core.dtypes import HostArray
 from pmat._facade import PMAT
 from pmat.backends import _selection
@@ -39,8 +40,10 @@ def assert_parity(
     """
     if not callable(fn):
         raise TypeError(f"assert_parity: expected a function, got {type(fn).__name__}")
+    rtol, atol = unboxed("assert_parity", (rtol, atol))
     for role, tolerance in (("rtol", rtol), ("atol", atol)):
-        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < np.inf):
+        is_number = isinstance(tolerance, numbers.Real)
+        if tolerance is not None and not (is_number and 0 <= tolerance < np.inf):
             raise ValueError(f"assert_parity: {role} must be a finite number, 0 or more, got {tolerance!r}")
     expected = _outcome(fn, arrays, "plain NumPy", _on_plain_numpy())
     if not expected:

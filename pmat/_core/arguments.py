@@ -3,14 +3,30 @@
 import numbers
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from pmat._core.layout import MAX_RANK, Order, Shape
+from pmat._core.matrix import Matrix
+
+if TYPE_CHECKING:
+    from pmat._facade import PMAT
+
+
+def unboxed(name: str, value: Any) -> Any:
+    """`value`, with the number in place of a matrix or `ndarray` of rank 0, also inside lists and tuples."""
+    if isinstance(value, Matrix) and not value._layout.shape:
+        return cast("PMAT", value)._only_element(name)
+    if type(value) in (list, tuple):
+        return type(value)(unboxed(name, each) for each in value)
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
 
 
 def integer(name: str, role: str, value: Any) -> int:
+    if type(value) is int:
+        return value
+    value = unboxed(name, value)
     if not isinstance(value, bool | np.bool):
         try:
             return operator.index(value)
@@ -21,6 +37,7 @@ def integer(name: str, role: str, value: Any) -> int:
 
 def coefficient(name: str, role: str, value: Any) -> float:
     """A Python number, which takes the matrices' dtype. 0 and 1 become bools, which widen nothing."""
+    value = value if type(value) is float else unboxed(name, value)
     if not isinstance(value, int | float | numbers.Real | np.bool):
         raise TypeError(f"{name}: {role} must be a real number, got {type(value).__name__}")
     if isinstance(value, int | np.integer | np.bool):
@@ -51,7 +68,7 @@ def check_rank(name: str, rank: int) -> None:
 def axis(name: str, value: Any, shape: Shape, rank: int | None = None) -> int:
     """An axis counted from 0. `rank` is for an axis of a result that has more of them than `shape`."""
     rank = len(shape) if rank is None else rank
-    index = value if type(value) is int else integer(name, "axis", value)
+    index = integer(name, "axis", value)
     if not -rank <= index < rank:
         # Both a ValueError and an IndexError, as NumPy's callers expect.
         raise np.exceptions.AxisError(f"{name}: axis {index} is out of range for shape {shape}")

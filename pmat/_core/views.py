@@ -51,6 +51,7 @@ def _sliced(name: str, item: slice, extent: int) -> range:
 
 
 def _position(name: str, item: Any, shape: Shape, axis: int) -> int:
+    item = item if type(item) is int else arguments.unboxed(name, item)
     try:
         position = arguments.integer(name, "an index", item)
     except TypeError:

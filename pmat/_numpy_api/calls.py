@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from pmat import _neighbours
+from pmat._core.arguments import unboxed
 from pmat._facade import PMAT
 from pmat._numpy_api import host, ufuncs
 from pmat._numpy_api.adapters import FUNCTIONS, Unsupported
@@ -17,6 +18,11 @@ from pmat.backends._selection import use_backend
 
 _OWN = frozenset({PMAT, int, float, np.float32, np.float64})
 _NOT_GIVEN = np._NoValue
+# Parameters whose values the host needs. They are read here, since an adapter that is fused could not.
+_NUMBERS = frozenset(
+    {"axis", "axes", "k", "n", "N", "M", "start", "stop", "step", "decimals", "ord", "ddof", "correction"}
+    | {"initial", "repeats", "reps", "shift", "pad_width", "indices_or_sections"}
+)
 
 
 def call_ufunc(
@@ -71,10 +77,12 @@ def _adapted(
     if adapter is None:
         raise _refusal(name, "")
     keywords = {
-        key: value
+        key: unboxed(name, value) if key in _NUMBERS else value
         for key, value in given.items()
         if value is not _NOT_GIVEN and not (key == "where" and value is True)
     }
+    places = _places_of_numbers(adapter)
+    arguments = tuple(unboxed(name, each) if at in places else each for at, each in enumerate(arguments))
     try:
         with use_backend(x._layout.backend.name):
             return adapter(*arguments, **keywords)
@@ -84,6 +92,12 @@ def _adapted(
         if (excess := _excess(adapter, arguments, keywords)) is not None:
             raise _refusal(name, f" with {excess}") from None
         raise
+
+
+@cache
+def _places_of_numbers(adapter: Callable[..., Any]) -> set[int]:
+    parameters = inspect.signature(adapter).parameters
+    return {place for place, parameter in enumerate(parameters) if parameter in _NUMBERS}
 
 
 def _excess(adapter: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:

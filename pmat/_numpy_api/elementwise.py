@@ -68,12 +68,36 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 @fuse
 def round(a: Any, decimals: int = 0, out: Any = None) -> PMAT:
     x, places = matrix(a), arguments.integer("round", "decimals", decimals)
-    scale = 10.0 ** abs(places)
-    if places < 0:
-        result = (composed.rint(x / scale) * scale).astype(x.dtype, copy=False)
-    else:
-        result = composed.rint(x * scale) / scale if x.dtype.kind == "f" else x.copy()
+    if x.dtype.kind == "f":
+        result = _rounded_floats(x, places)
+    elif places >= 0:
+        result = x.copy()
+    else:  # No integer reaches half of 10**20.
+        result = x & False if x.dtype.kind == "b" else _rounded_integers(x, 10 ** min(-places, 20))
     return delivered("round", result, out)
+
+
+def _rounded_floats(x: PMAT, places: int) -> PMAT:
+    limits = np.finfo(x.dtype)
+    # The scale may not fit in the dtype, so it has two factors. Any more would change no result.
+    most = int(math.log10(limits.max))
+    first, second = (10.0 ** min(max(digits, 0), most) for digits in (abs(places), abs(places) - most))
+    scale, unscale = (binary.divide, binary.mult) if places < 0 else (binary.mult, binary.divide)
+    scaled = scale(scale(x, first), second)
+    # Past this size, `x` has no digits at that place.
+    has_digits = scaled.abs() < 2.0 ** (limits.nmant + 1)
+    return has_digits.where(unscale(unscale(composed.rint(scaled), second), first), x)
+
+
+def _rounded_integers(x: PMAT, unit: int) -> PMAT:
+    """The nearest multiple of `unit`, from a half the even one. It saturates if that does not fit."""
+    limits, half = np.iinfo(x.dtype), unit // 2
+    if unit > limits.max:
+        return (x > half).where(limits.max, (x < -half).where(limits.min, x * 0))
+    count, excess = x // unit, x % unit
+    count += excess + (count & 1) > half
+    rounded = (count > limits.max // unit).where(limits.max, count * unit)
+    return (count < -(-limits.min // unit)).where(limits.min, rounded)
 
 
 @adapts(np.fix)

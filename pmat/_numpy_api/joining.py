@@ -18,10 +18,12 @@ from pmat._numpy_api.adapters import (
     check_cast,
     checked_dtype,
     checked_out,
+    common_shape,
     flat_if_no_axis,
     matrix,
+    operand,
 )
-from pmat._ops import joining
+from pmat._ops import copying, joining
 
 
 def _joined(join: Callable[..., PMAT], arrays: Any, axis: int, out: Any, dtype: Any, casting: Any) -> PMAT:
@@ -37,12 +39,21 @@ def _joined(join: Callable[..., PMAT], arrays: Any, axis: int, out: Any, dtype: 
     return join(parts, axis, target=target)
 
 
+def _flat_beside(part: Any, dtype: Any) -> PMAT:
+    if type(part) in (int, float):
+        part = copying.converted("concatenate", part, None, checked_dtype(np.result_type(dtype, part)), None)
+    return matrix(part).reshape(-1)
+
+
 @adapts(np.concatenate)
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> PMAT:
     if axis is None:
-        arrays, axis = [matrix(each).reshape(-1) for each in arrays], 0
+        # Only here does NumPy let a Python number take the dtype of the result.
+        parts, wanted = [operand(each) for each in arrays], dtype if out is None else out
+        kind = np.result_type(*parts if wanted is None else [wanted])
+        arrays, axis = [_flat_beside(each, kind) for each in parts], 0
     return _joined(joining.concatenate, arrays, axis, out, dtype, casting)
 
 
@@ -76,7 +87,7 @@ def column_stack(tup: Any) -> PMAT:
 
 @adapts(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> PMAT:
-    return concatenate((arr, values), axis)
+    return concatenate((matrix(arr), matrix(values)), axis)
 
 
 @adapts(np.block)
@@ -116,9 +127,11 @@ def tile(A: Any, reps: Any) -> PMAT:
         raise Unsupported("as the counts, which decide the shape")
     counts = arguments.shape("tile", reps)
     x = creation.array(A, copy=None, ndmin=len(counts))
-    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
-    spread = shapes.broadcast_to(x[(None, slice(None)) * x.ndim], [n for pair in pairs for n in pair])
-    return spread.copy("C").reshape([count * extent for count, extent in pairs])
+    outer, inner, shape = shapes.interleaved((1,) * (x.ndim - len(counts)) + counts, x.shape)
+    if 0 in shape:
+        return _creation.empty(shape, x.dtype)
+    spread = shapes.broadcast_to(x.reshape(inner), common_shape("tile", outer, inner))
+    return spread.copy("C").reshape(shape)
 
 
 @adapts(np.roll)
@@ -139,8 +152,8 @@ def roll(a: PMAT, shift: Any, axis: Any = None) -> PMAT:
 def pad(array: PMAT, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> PMAT:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise Unsupported(f"with mode={mode!r}")
-    if isinstance(pad_width, PMAT | dict) or isinstance(constant_values, PMAT):
-        raise Unsupported("unless the widths and values are numbers, or sequences of them")
+    if isinstance(pad_width, PMAT | dict):
+        raise Unsupported("unless the widths are numbers, or sequences of them")
     widths = [arguments.shape("pad", pair) for pair in np.broadcast_to(pad_width, (array.ndim, 2)).tolist()]
     if mode != "constant":
         for axis, (extent, pair) in enumerate(zip(array.shape, widths, strict=True)):

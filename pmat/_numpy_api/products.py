@@ -105,8 +105,10 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> PMAT:
 def kron(a: Any, b: Any) -> PMAT:
     rank = max(np.ndim(a), np.ndim(b))
     x, y = (each[(None,) * (rank - each.ndim)] for each in (matrix(a), matrix(b)))
-    product = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]
-    return product.reshape([m * n for m, n in zip(x.shape, y.shape, strict=True)])
+    outer, inner, shape = shapes.interleaved(x.shape, y.shape)
+    if 0 in shape:
+        return _creation.empty(shape, np.result_type(x.dtype, y.dtype))
+    return (x.reshape(outer) * y.reshape(inner)).reshape(shape)
 
 
 @adapts(np.trace)

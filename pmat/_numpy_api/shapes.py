@@ -22,6 +22,14 @@ def restrided(x: PMAT, shape: Shape, strides: Shape, offset: int = 0) -> PMAT:
     return view(x, strided(old.backend, old.dtype, shape, strides, writeable), 0 if 0 in shape else offset)
 
 
+def interleaved(blocks: Shape, block: Shape) -> tuple[Shape, Shape, Shape]:
+    """Shapes under which a grid of blocks and one block broadcast together, and the shape of the whole."""
+    pairs = list(zip(blocks, block, strict=True))
+    # Without the axes of one element, there are never more than a matrix can have.
+    axes = [axis for m, n in pairs for axis in ((m, 1), (1, n)) if axis != (1, 1)]
+    return tuple(m for m, _ in axes), tuple(n for _, n in axes), tuple(m * n for m, n in pairs)
+
+
 @adapts(np.reshape)
 def reshape(a: PMAT, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> PMAT:
     reading = order_for("reshape", order or "C", a)

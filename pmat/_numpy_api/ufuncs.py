@@ -147,8 +147,11 @@ def _general_call(
     name = ufunc.__name__
     if ufunc in _FORMULAS or dtype is not None or casting != "same_kind":
         loop = _loop(ufunc, operands, casting, dtype)
+        # A comparison takes a Python integer of any size.
+        compares = ufunc in OPS and loop[-1] == dtypes.BOOL
         operands = [
-            copying.converted(name, x, None, kind, None) for x, kind in zip(operands, loop, strict=False)
+            x if compares and type(x) is int else copying.converted(name, x, None, kind, None)
+            for x, kind in zip(operands, loop, strict=False)
         ]
     result = (OPS.get(ufunc) or _FORMULAS[ufunc])(*operands)
     if out is not None:

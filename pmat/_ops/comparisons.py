@@ -26,12 +26,14 @@ def _compare(op: Elementwise, x: Any, other: Any, target: PMAT | None, inplace: 
     try:
         return apply(op, (x, other), target, inplace)
     except dtypes.OutOfRangeError:
-        if not isinstance(other, int):
+        if not isinstance(x, int) and not isinstance(other, int):
             raise
+    number, array = (other, x) if isinstance(other, int) else (x, other)
+    if as_matrix(op.name, array, target).dtype.kind == "f":
+        raise dtypes.OutOfRangeError(f"{op.name}: {number} does not fit in a float")
     # Every element compares with an integer beyond its dtype's range as it does with infinity.
-    if as_matrix(op.name, x, target).dtype.kind == "f":
-        raise dtypes.OutOfRangeError(f"{op.name}: {other} does not fit in a float")
-    return apply(op, (x, math.inf if other > 0 else -math.inf), target, inplace)
+    infinity = math.inf if number > 0 else -math.inf
+    return apply(op, (x, infinity) if number is other else (infinity, other), target, inplace)
 
 
 _EQUAL = define("equal", np.equal, "pm::equal({0}, {1})", _rule)

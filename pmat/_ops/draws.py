@@ -45,11 +45,9 @@ BERNOULLI = Distribution("bernoulli", numpy_draws.bernoulli, "pm::Bernoulli")
 def _finite(name: str, role: str, value: Any, dtype: DType) -> Any:
     """`value`, rounded to the float `dtype`."""
     if not isinstance(value, float | int | numbers.Real):
-        if not isinstance(value, np.ndarray) or value.ndim or value.dtype.kind not in "iuf":
-            shape = getattr(value, "shape", ())
-            given = f"an array of shape {shape}" if shape else repr(value)
-            raise TypeError(f"{name}: {role} must be a number, got {given}")
-        value = value[()]
+        shape = getattr(value, "shape", ())
+        given = f"an array of shape {shape}" if shape else repr(value)
+        raise TypeError(f"{name}: {role} must be a number, got {given}")
     try:
         rounded = dtypes.quietly(dtype.type, value)
     except OverflowError:
@@ -66,6 +64,7 @@ def _narrower_float(name: str, dtype: DType, stored: DType) -> DType:
 
 
 def uniform_parameters(dtype: DType, stored: DType, low: Any, high: Any) -> Parameters:
+    low, high = arguments.unboxed("uniform", (low, high))
     # Rounding can carry a draw up to `high`, also on its way into a narrower target, so draws are capped.
     narrow = _narrower_float("uniform", dtype, stored)
     least, limit = _finite("uniform", "low", low, narrow), _finite("uniform", "high", high, narrow)
@@ -80,6 +79,7 @@ def uniform_parameters(dtype: DType, stored: DType, low: Any, high: Any) -> Para
 
 def normal_parameters(dtype: DType, stored: DType, mean: Any, std: Any) -> Parameters:
     _narrower_float("normal", dtype, stored)
+    mean, std = arguments.unboxed("normal", (mean, std))
     parameters = _finite("normal", "mean", mean, dtype), _finite("normal", "std", std, dtype)
     if std < 0:
         raise ValueError(f"normal: std must not be negative, got {std}")
@@ -104,6 +104,7 @@ def integers_parameters(dtype: DType, stored: DType, low: Any, high: Any) -> Par
 
 
 def bernoulli_parameters(p: Any) -> Parameters:
+    p = arguments.unboxed("bernoulli", p)
     probability = float(_finite("bernoulli", "p", p, dtypes.FLOAT64))
     if not 0 <= probability <= 1:
         raise ValueError(f"bernoulli: p must be from 0 to 1, got {p}")

@@ -67,7 +67,8 @@ def generate_translations(
             f"{_NAME}: shape {x.shape} is not ({source_width} * {source_width} * channels, batch)"
         )
     crop = Crop(source_width, target_width, channels=x.shape[0] // source_width**2)
-    return apply(_TRANSLATION, (*as_matrices(_NAME, (x, off_x, off_y)), fill), target, False, crop)
+    operands = *as_matrices(_NAME, (x, off_x, off_y)), arguments.unboxed(_NAME, fill)
+    return apply(_TRANSLATION, operands, target, False, crop)
 
 
 class _Correlate(NamedOp):

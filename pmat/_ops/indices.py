@@ -35,7 +35,10 @@ def beside(name: str, table: PMAT, idx: Data, error: type[Exception] = TypeError
 def _check_indices(name: str, table: Layout, indices: Layout, error: type[Exception] = TypeError) -> None:
     check_one_backend(name, [table, indices])
     if indices.dtype.kind not in "iu":
-        raise error(f"{name}: indices must be integers, not {indices.dtype}; convert with astype('int64')")
+        # As integers, a mask's values would pick rows 0 and 1.
+        is_mask = indices.dtype.kind == "b"
+        cure = "for a mask, pass np.nonzero(np.asarray(mask))" if is_mask else "convert with astype('int64')"
+        raise error(f"{name}: indices must be integers, not {indices.dtype}; {cure}")
 
 
 def vector(name: str, table: PMAT, idx: Data) -> PMAT:

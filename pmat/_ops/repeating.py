@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core import arguments, transfer
+from pmat._core import arguments, transfer, views
 from pmat._core.dispatch import NamedOp, Result, apply
 from pmat._core.layout import Layout, dense_strides
 from pmat._ops import gathering, indices
@@ -43,6 +43,8 @@ class _Repeat(NamedOp):
         shape = (*source.shape[:new], count, *source.shape[new:])
         spread = source.viewed(shape, (*source.strides[:new], 0, *source.strides[new:]))
         split = out.viewed(shape, (*strides[:new], step, *strides[new:]))
+        # The new axis could be one more than NumPy allows.
+        spread, split = views.squeezed(spread, None), views.squeezed(split, None)
         copy, view = transfer.copier(spread, split), out.backend.view
         return lambda target, data: copy(view(target, split, 0), view(data, spread, 0))
 
@@ -56,9 +58,8 @@ def repeat(
     """Each element, or each slice along `axis`, `repeats` times over. There may be a count for each."""
     along = None if axis is None else arguments.axis("repeat", axis, x.shape)
     # The counts decide the shape, so they are needed on the host.
-    counts = arguments.integers(
-        "repeat", "repeats", np.asarray(repeats) if hasattr(repeats, "shape") else repeats
-    )
+    given = np.asarray(repeats) if getattr(repeats, "shape", ()) else repeats
+    counts = arguments.integers("repeat", "repeats", given)
     if min(counts, default=0) < 0:
         raise ValueError(f"repeat: repeats must not be negative, got {min(counts)}")
     if len(counts) == 1:

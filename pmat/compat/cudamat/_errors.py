@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from pmat import BackendError
+from pmat import PMAT, BackendError
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -40,7 +40,7 @@ def reported(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 
 def number(role: str, value: object) -> float:
     """A Python float, which pmat takes as float32. NumPy's own scalars would widen the arithmetic."""
-    value = value[()] if isinstance(value, np.ndarray) else value
+    value = np.asanyarray(value)[()] if isinstance(value, np.ndarray | PMAT) and not value.ndim else value
     if not isinstance(value, numbers.Real | np.bool):
         raise TypeError(f"{role} must be a real number, not {type(value).__name__}")
     return float(value)
