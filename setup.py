@@ -13,6 +13,7 @@ extension = Extension(
     depends=sorted(glob.glob("pmat/_native/*.h")),
     include_dirs=[np.get_include()],
     define_macros=[("SOURCE_CHECKSUM", str(checksum))],
+    libraries=["m"],
     optional=True,
 )
 setup(ext_modules=[extension])

@@ -9,6 +9,7 @@ namespace pm {
 // A slice is what one index picks from the table.
 struct ScatterTable {
     Threads threads;
+    const i64* thread_limit;  // `limit` in pmat/_threads.py.
     i64 slices, slice_stride;
     Axis<2> in_slice;    // The strides of the table and the values.
     Axis<2> indices[2];  // The strides of the indices and the values. The first axis is the faster.
@@ -34,7 +35,8 @@ void scatter(const void* fixed, const char* words) {
     };
 
     if constexpr (SlicesLieTogether) {
-        const u64 tasks = plan.threads.count;
+        // Every task reads all the indices, so there are no more tasks than threads.
+        const u64 tasks = smaller(plan.threads.count, *plan.thread_limit);
         plan.threads.for_each(tasks, [=](i64 task) {
             // Slices lie far apart, so each update is fetched while the few before it are being added.
             struct Update {

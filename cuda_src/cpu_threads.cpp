@@ -1,4 +1,5 @@
 // The thread pool that all CPU kernels share. Workers start on first need, and again in a forked child.
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -26,6 +27,7 @@ pthread_cond_t posted = PTHREAD_COND_INITIALIZER;
 Job* open_job = nullptr;
 u64 jobs_posted = 0;
 i64 workers = 0;
+const i64* limit;  // `limit` in pmat/_threads.py.
 
 void relax() {
 #if defined(__x86_64__) || defined(__i386__)
@@ -46,15 +48,19 @@ void drain(Job& job) {
 }
 
 void* work(void*) {
+    fesetenv(FE_DFL_ENV);  // A thread inherits its creator's mode, which may flush subnormals.
+    bool is_spare = false;
     for (u64 seen = 0;;) {
-        for (int spin = 0; spin < spins_before_sleep; ++spin) {
+        for (int spin = 0; !is_spare && spin < spins_before_sleep; ++spin) {
             if (__atomic_load_n(&jobs_posted, __ATOMIC_RELAXED) != seen) break;
             relax();
         }
         pthread_mutex_lock(&lock);
         while (jobs_posted == seen) pthread_cond_wait(&posted, &lock);
         seen = jobs_posted;
-        Job* job = open_job;
+        // One that is still awake from a wider job stays out of this one, and goes to sleep.
+        is_spare = open_job && __atomic_load_n(&open_job->helpers, __ATOMIC_RELAXED) + 1 >= open_job->threads;
+        Job* job = is_spare ? nullptr : open_job;
         if (job) __atomic_add_fetch(&job->helpers, 1, __ATOMIC_RELAXED);
         pthread_mutex_unlock(&lock);
         if (job) {
@@ -95,12 +101,15 @@ void set_open_job(Job* job) {
 
 }  // namespace
 
+extern "C" void pm_obey(const i64* value) { limit = value; }
+
 extern "C" void* pm_workspace() {
     alignas(cache_line) static __thread char workspace[workspace_bytes];
     return workspace;
 }
 
 extern "C" void pm_parallel(TaskRange run, const void* context, i64 count, i64 threads) {
+    threads = smaller(threads, __atomic_load_n(limit, __ATOMIC_RELAXED));
     // When another Python thread has the pool, the cores are busy already.
     if (threads < 2 || count < 2 || pthread_mutex_trylock(&in_use) != 0) return run(context, 0, count);
     if (workers < threads - 1) start_workers(threads - 1);

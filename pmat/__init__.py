@@ -6,7 +6,7 @@ The public API is `__all__`, and the members of `PMAT` that do not begin with an
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from pmat import config, errors, shapes
+from pmat import _threads, config, errors, shapes  # noqa: F401 (`_threads` registers with threadpoolctl)
 from pmat._constants import constant, convert_to_tensor, wrap_constants
 from pmat._context import Context
 from pmat._creation import (
@@ -26,6 +26,7 @@ from pmat._creation import (
 )
 from pmat._exchange import from_dlpack
 from pmat._facade import PMAT
+from pmat._forking import no_fork as _no_fork
 from pmat._ops.binary import maximum, minimum
 from pmat._ops.joining import concatenate, stack
 from pmat._ops.linalg import dot
@@ -65,10 +66,14 @@ else:
 
     def __getattr__(name: str) -> object:
         # These load on first use, which keeps the import short. Some are written against this module.
-        if name in ("compat", "random", "testing", "training"):
+        if name == "random":
+            with _no_fork:
+                return _import_module("pmat.random")
+        if name in ("compat", "testing", "training"):  # Their imports come back here, so they take no lock.
             return _import_module(f"pmat.{name}")
         if home := {"fuse": "_fusion.fuse", "load": "_files", "save": "_files"}.get(name):
-            return globals().setdefault(name, getattr(_import_module(f"pmat.{home}"), name))
+            with _no_fork:
+                return globals().setdefault(name, getattr(_import_module(f"pmat.{home}"), name))
         raise AttributeError(f"module 'pmat' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

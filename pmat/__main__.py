@@ -10,23 +10,25 @@ from collections.abc import Callable
 import numpy as np
 
 import pmat
-from pmat import _environment, _native
+from pmat import _environment, _native, _threads
 from pmat.backends import _cache, _selection
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.backend import CudaBackend
-from pmat.backends._numpy.toolchain import Toolchain
+from pmat.backends._numpy.toolchain import find_toolchain
 
 
 def _compiler() -> str:
     if not _environment.jit_enabled():
         return "off (PMAT_JIT=0): ops run on plain NumPy"
-    toolchain = Toolchain()
+    toolchain = find_toolchain()
     return f"{' '.join(toolchain.command)} ({toolchain.version()})"
 
 
 def _extension() -> str:
     if _native.extension:
         return "ready"
+    if _native.IS_FREE_THREADED:
+        return f"off: {_native.why_missing}. Small ops are slower without it"
     cure = "Install pmat again where there are a C compiler and Python's headers (on Debian, python3-dev)"
     return f"unusable: {_native.why_missing}. Small ops are slower without it. {cure}"
 
@@ -83,7 +85,7 @@ def main() -> int:
     settings = {
         "default backend": _state(pmat.get_backend),
         "floatX": _state(_environment.float_name),
-        "threads": _state(_environment.thread_count),
+        "threads": _state(_threads.thread_count),
         "cuBLAS binding": _state(_binding),
     }
     rows = {

@@ -2,6 +2,8 @@
 
 import os
 
+from pmat._forking import no_fork
+
 
 def _text(variable: str) -> str:
     return os.environ.get(variable, "").strip()
@@ -56,10 +58,16 @@ def compiler_command() -> str:
     return _text("CXX")
 
 
-def thread_count() -> int:
+def openmp_threads() -> int | None:
+    """The first of a list is for the outermost level. Nonsense is for OpenMP's own users to report."""
+    text = _text("OMP_NUM_THREADS").partition(",")[0].strip()
+    return int(text) if text.isdecimal() else None
+
+
+def own_threads() -> int | None:
     text = _text("PMAT_NUM_THREADS")
     if not text:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return None
     if not text.isdecimal() or not 1 <= int(text) <= 4096:
         raise ValueError(f"PMAT_NUM_THREADS: expected a whole number from 1 to 4096, got {text!r}")
     return int(text)
@@ -68,6 +76,7 @@ def thread_count() -> int:
 def cache_folder() -> str:
     if text := _text("PMAT_CACHE_DIR"):
         return os.path.abspath(os.path.expanduser(text))
-    import platformdirs  # Slow to import, and needed only once a kernel is.
+    with no_fork:
+        import platformdirs  # Slow to import, and needed only once a kernel is.
 
     return platformdirs.user_cache_dir("pmat", appauthor=False)

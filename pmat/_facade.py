@@ -144,7 +144,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
         deferral.refuse_reading(name)
         if self.size != 1:
             raise ValueError(f"{name}: needs exactly one element, but the shape is {self.shape}")
-        return (self._storage if self.device_id is None else self.to_numpy()).item()
+        return dtypes.quietly((self._storage if self.device_id is None else self.to_numpy()).item)
 
     def __float__(self) -> float:
         return float(self._only_element("float"))

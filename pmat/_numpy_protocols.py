@@ -13,6 +13,7 @@ from pmat import _neighbours
 from pmat._core import deferral, dtypes, transfer, views
 from pmat._core.dtypes import HostArray
 from pmat._core.matrix import Matrix, view
+from pmat._forking import no_fork
 from pmat._ops import reductions
 from pmat._ops.lines import Axes
 
@@ -42,7 +43,8 @@ class NumpyProtocols(Matrix):
         return np.asarray(transfer.snapshot("to_numpy", self), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        import pmat._numpy_api as api
+        with no_fork:
+            import pmat._numpy_api as api
 
         return api.call_ufunc(cast("PMAT", self), calling_module(), ufunc, method, inputs, keywords)
 
@@ -53,7 +55,8 @@ class NumpyProtocols(Matrix):
         arguments: tuple[Any, ...],
         keywords: dict[str, Any],
     ) -> Any:
-        import pmat._numpy_api as api
+        with no_fork:
+            import pmat._numpy_api as api
 
         return api.call_function(cast("PMAT", self), calling_module(), function, types, arguments, keywords)
 

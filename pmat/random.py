@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec
 
 import numpy as np
+import numpy.random  # Now, while forks are held off, and not when NumPy would load it.
 from numpy.typing import DTypeLike
 
 from pmat import _creation

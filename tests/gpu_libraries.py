@@ -128,3 +128,9 @@ def test_a_block_is_not_reused_under_their_stream(library):
         del lent
         pmat.zeros(SIZE, "float32")
         assert extremes(total) == (ROUNDS, ROUNDS)
+
+
+def test_a_read_only_matrix_is_lent_as_the_manual_says(library):
+    x = np.broadcast_to(PMAT(VALUES[0]), VALUES.shape)
+    for lent in (library.from_dlpack(x), library.from_interface(x.copy())):
+        assert_same_bits(library.download(lent), np.tile(VALUES[0], (3, 1)))

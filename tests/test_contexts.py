@@ -200,3 +200,13 @@ pmat.synchronize()
     result = python("-c", script, **stand_in, PMAT_BACKEND="cuda")
     assert result.returncode != 0
     assert "race between streams" in result.stderr
+
+
+@pytest.mark.usefixtures("cuda")
+def test_products_on_several_streams_do_not_share_a_cublas_handle():
+    x, products = PMAT(np.eye(3) * 2), []
+    for context in [Context(), Context()] * 2:
+        with context:
+            products.append(x @ x)
+        products.append(x @ x)
+    assert [product.to_numpy().trace() for product in products] == [12] * 8

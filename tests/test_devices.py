@@ -152,3 +152,28 @@ def test_the_pool_reuses_a_block_only_when_its_last_view_is_gone():
     assert (other := pmat.empty(12_345)).mat.ptr != address
     del view
     assert pmat.empty(12_300).mat.ptr == address != other.mat.ptr
+
+
+@pytest.mark.parametrize("take", [PMAT, pmat.asarray, lambda array: pmat.ones(1) + array])
+def test_a_tensor_with_its_negative_bit_is_refused(take):
+    tensor = DeviceArray(PMAT(VALUES))
+    tensor.is_neg, tensor.__dlpack__ = lambda: True, None
+    with pytest.raises(BufferError, match=r"^(PMAT|asarray|add): .*resolve_neg"):
+        take(tensor)
+
+
+def test_mat_leaves_the_current_gpu_alone(stand_in):
+    script = """
+        import ctypes
+        def current_gpu():
+            index = ctypes.c_int(0)  # As for CUDA's runtime, a thread without a context is on the first.
+            driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+            driver.cuCtxGetCurrent(ctypes.byref(context))
+            assert not context.value or driver.cuCtxGetDevice(ctypes.byref(index)) == 0
+            return index.value
+        for typ in ("cuda:1", "cuda:0", "cuda:1"):
+            native = PMAT([1.0], typ).mat
+            native.set(np.array([2.0]))
+            print(native.get().item(), current_gpu())
+    """
+    assert output_of(script, **stand_in).splitlines() == ["2.0 0"] * 3

@@ -153,3 +153,10 @@ def test_a_finalizer_may_set_a_context_variable_during_an_allocation():
         print(total[0].item(), gc.isenabled())
     """
     assert output_of(script) == "2.0 True"
+
+
+def test_a_free_threaded_python_never_loads_it():
+    script = "import sys; sys.abiflags = 't'\n" + SAMPLE + "print('pmat._native._extension' in sys.modules)"
+    result = python("-W", "error", "-c", script)
+    assert result.stderr == ""
+    assert result.stdout.splitlines()[1:] == ["it needs the GIL, and this Python is free-threaded", "False"]

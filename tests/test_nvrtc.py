@@ -1,7 +1,10 @@
 """The real NVRTC compiles each kind of kernel. The stand-in uses g++, which accepts more."""
 
 import json
+import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +17,7 @@ from tests import fake_gpu, paths
 from tests.parity.test_elementwise import arity
 from tests.parity.test_fusion import adam, chain, softmax_by_hand
 from tests.processes import ROOT, output_of
+from tools.set_up import CUDA_12_FOLDER
 
 
 def run_each_kind_of_kernel():
@@ -68,21 +72,34 @@ def test_the_sample_covers_every_kernel_and_entry_point(sources):
     assert not [name for name in entry_points if name not in text]
 
 
-@pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=["sm_75", "sm_90"])
-def test_nvrtc_compiles_them(sources, capability, tmp_path):
+def assert_nvrtc_compiles(sources, major, capability, tmp_path, **variables):
     (tmp_path / "sources.json").write_text(json.dumps(sources))
     script = f"""
         import json, os, pathlib
         from pmat.backends._cuda.compiler import Compiler
-        compiler = Compiler({capability})
+        compiler = Compiler({capability}, driver_version={major}000)
         images = map(compiler.compile, json.loads(pathlib.Path(os.environ["SOURCES"]).read_text()))
         # An ELF file for machine 190 is a cubin.
-        print(compiler.target, {{(image[:4], image[18]) for image in images}})
+        print(compiler.version[0], compiler.target, {{(image[:4], image[18]) for image in images}})
     """
-    printed = output_of(
-        script, base=fake_gpu.environment_without_stand_in(), SOURCES=tmp_path / "sources.json"
-    )
-    assert printed == f"sm_{capability[0]}{capability[1]} {{(b'\\x7fELF', 190)}}"
+    plain = fake_gpu.environment_without_stand_in()
+    printed = output_of(script, base=plain, SOURCES=tmp_path / "sources.json", **variables)
+    assert printed == f"{major} sm_{capability[0]}{capability[1]} {{(b'\\x7fELF', 190)}}"
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=["sm_75", "sm_90"])
+def test_nvrtc_compiles_them(sources, capability, tmp_path):
+    assert_nvrtc_compiles(sources, 13, capability, tmp_path)
+
+
+def test_nvrtc_12_compiles_them_for_sm_70(sources, tmp_path):
+    folder = Path(sys.prefix, CUDA_12_FOLDER)
+    if not folder.exists() and not os.environ.get("CI"):
+        pytest.skip("NVRTC 12.8 is missing; `make test` installs it")
+    # Preloaded, because cuda.pathfinder would look only in site-packages.
+    library = folder / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    variables = {"PYTHONPATH": folder, "LD_LIBRARY_PATH": library.parent, "LD_PRELOAD": library.name}
+    assert_nvrtc_compiles(sources, 12, (7, 0), tmp_path, **variables)
 
 
 def test_kernels_load_16_bytes_at_a_time_and_spill_nothing(tmp_path):

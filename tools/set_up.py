@@ -23,6 +23,9 @@ ENVIRONMENTS = {"base": ".venv", "test": ".venv", "lint": ".venv", "bench": ".ve
 # A change to any of these makes every goal's set-up out of date.
 INPUTS = ["setup.cfg", "setup.py", "pmat/_native/*.[ch]", "tools/set_up.py", "tools/build_pycuda.py"]
 
+# What tests/test_nvrtc.py checks the cuda12 extra with. It cannot share a folder with CUDA 13's binding.
+CUDA_12_FOLDER, CUDA_12_PACKAGES = "cuda12", ["nvidia-cuda-nvrtc-cu12==12.8.*", "cuda-bindings>=12.9.2,<13"]
+
 
 def set_up(goal: str, venv: Path) -> None:
     """Run in `venv`, so that PyCUDA's wheel is built for that Python."""
@@ -66,6 +69,8 @@ def _install_cuda() -> bool:
             wheel = _pycuda_wheel()
             _say("Installing the cuda and skcuda extras")
             _pip_install(str(wheel), *wanted, *_extra("skcuda"), build_pycuda.DRIVER_HEADER_WHEEL)
+            aside = Path(sys.prefix, CUDA_12_FOLDER)
+            _pip_install("--no-deps", "--upgrade", "--target", str(aside), *CUDA_12_PACKAGES)
         except subprocess.CalledProcessError:
             obstacle = "its packages could not be built or installed (see above)"
         else:

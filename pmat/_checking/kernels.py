@@ -15,7 +15,7 @@ import numpy as np
 from pmat._checking import lines, report, steps
 from pmat._checking.expected import Expected, exactly
 from pmat._core.deferral import Task
-from pmat._core.dtypes import DType, HostArray
+from pmat._core.dtypes import DType, HostArray, quietly
 from pmat._core.layout import Layout, dense
 from pmat._core.program import Function, Operand, Positions, Program, Scalar
 from pmat.backends._interface import (
@@ -155,11 +155,11 @@ def _checked(kind: str, method: Callable[..., Launch]) -> Callable[..., Launch]:
         def checked_launch(*arguments: Any) -> None:
             values = [*map(_value, check.layouts, arguments), *arguments[len(check.layouts) :]]
             launch(*arguments)
-            with np.errstate(all="ignore"):
-                for (slot, out), expected in zip(check.outputs, check.expect(*values), strict=True):
-                    actual = np.broadcast_to(_host_copy(out, arguments[slot]), out.shape)
-                    if disagreement := report.compare(actual, expected):
-                        raise _error(_running.get() or Task(kind, out, (), lambda: launch), disagreement)
+            expectations = quietly(lambda: list(check.expect(*values)))
+            for (slot, out), expected in zip(check.outputs, expectations, strict=True):
+                actual = np.broadcast_to(_host_copy(out, arguments[slot]), out.shape)
+                if disagreement := quietly(report.compare, actual, expected):
+                    raise _error(_running.get() or Task(kind, out, (), lambda: launch), disagreement)
 
         return checked_launch
 

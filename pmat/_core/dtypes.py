@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextvars
+import ctypes
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,14 +33,28 @@ _T = TypeVar("_T")
 
 # NumPy keeps its error state in a context variable. Entering a copy of this context silences it at
 # a tenth of the cost of `np.errstate`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
-quiet_context = _QUIET.copy
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+_SUBNORMAL = np.int64(1).view(np.float64).item()  # From its bits, since this thread may flush already.
+_DEFAULT_FLOAT_MODE = ctypes.c_void_p(-1)  # Linux's FE_DFL_ENV.
 
 
 def quietly(function: Callable[..., _T], /, *arguments: Any, **keywords: Any) -> _T:
-    """Call `function` with NumPy's floating-point warnings off."""
-    return quiet_context().run(function, *arguments, **keywords)
+    """Call `function` with NumPy's floating-point warnings off, and with subnormals never flushed to zero."""
+    if _SUBNORMAL + _SUBNORMAL or sys.platform != "linux":
+        return QUIET.copy().run(function, *arguments, **keywords)
+    library, mode = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    library.fegetenv(mode)
+    try:
+        library.fesetenv(_DEFAULT_FLOAT_MODE)
+        return QUIET.copy().run(function, *arguments, **keywords)
+    finally:
+        library.fesetenv(mode)
+
+
+if extension and not TYPE_CHECKING:
+    quietly = partial(extension.quietly, QUIET)
 
 
 class OutOfRangeError(ValueError, OverflowError):

@@ -67,6 +67,7 @@ def refusals(name: str, data: object, kind: type[Exception]) -> Iterator[None]:
 
 def _array_matrix(name: str, data: Any, dtype: DType | None, must_share: bool) -> PMAT:
     if (interface := getattr(data, "__cuda_array_interface__", None)) is not None:
+        _refuse_negative_bit(name, data)
         return _awaited(name, _device_matrix(name, data, interface))
     return _host_matrix(name, _host_array(name, data, dtype, must_share), dtype, must_share)
 
@@ -75,8 +76,7 @@ def from_dlpack(name: str, source: Any, *, must_share: bool) -> PMAT:
     """A matrix over the memory of a capsule, or of an array that gives one."""
     # A capsule can carry neither a mask nor PyTorch's pending negation, and their owners drop them silently.
     _refuse_masked_cells(name, source)
-    if getattr(source, "is_neg", bool)():
-        raise BufferError(f"{name}: the tensor has its negative bit set; pass its resolve_neg()")
+    _refuse_negative_bit(name, source)
     is_bare = dlpack.is_capsule(source)
     region, gpu = dlpack.consume(name, source if is_bare else dlpack.request(name, source, must_share))
     if gpu is None:
@@ -136,6 +136,11 @@ def _converted(name: str, array: HostArray, dtype: DType) -> HostArray:
         raise dtypes.OutOfRangeError(f"{name}: a value does not fit in {dtype}: {error}") from None
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name}: cannot convert the data to {dtype}: {error}") from None
+
+
+def _refuse_negative_bit(name: str, data: Any) -> None:
+    if getattr(data, "is_neg", bool)():
+        raise BufferError(f"{name}: the tensor has its negative bit set; pass its resolve_neg()")
 
 
 def _refuse_masked_cells(name: str, data: Any) -> None:

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "module.h"
+#include "subnormals.h"
 
 typedef struct {
     PyObject_HEAD
@@ -33,6 +34,8 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
     npy_uint64 nearby[64], *words = bytes <= (Py_ssize_t)sizeof nearby ? nearby : PyMem_RawMalloc(bytes);
     if (!words) return PyErr_NoMemory();
     words[count] = (npy_uintp)(words + count + 1);
+    FloatMode mode;
+    stop_flushing(&mode);
     int status = 0;
     for (Py_ssize_t index = 0; index < count && status == 0; ++index)
         status =
@@ -43,6 +46,7 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
         self->kernel(PyBytes_AS_STRING(self->table), words);
         if (thread) PyEval_RestoreThread(thread);
     }
+    restore_mode(&mode);
     if (words != nearby) PyMem_RawFree(words);
     return status == 0 ? Py_NewRef(Py_None) : NULL;
 }
@@ -86,16 +90,25 @@ static PyTypeObject launcher_type = {
     .tp_dealloc = free_launcher,
 };
 
-// call_ufunc(context, ufunc, out, *inputs) calls `ufunc(*inputs, out)` in a copy of the context.
-static PyObject* call_ufunc(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    if (count != 4 && !takes("call_ufunc", 5, count)) return NULL;
-    PyObject* arguments[] = {given[3], given[count - 1], given[2]};
-    const Py_ssize_t skipped = 5 - count;
+// quietly(context, function, ...) calls the function in a copy of the context, without flushing.
+static PyObject* quietly(PyObject* module, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {
+    if (count < 2) return PyErr_BadArgument(), NULL;
     PyObject *context = PyContext_Copy(given[0]), *result = NULL;
     if (context && PyContext_Enter(context) == 0) {
-        result = PyObject_Vectorcall(given[1], arguments + skipped, 3 - skipped, NULL);
+        FloatMode mode;
+        stop_flushing(&mode);
+        result = PyObject_Vectorcall(given[1], given + 2, count - 2, keywords);
+        restore_mode(&mode);
         if (PyContext_Exit(context) < 0) Py_CLEAR(result);
     }
     Py_XDECREF(context);
     return result;
+}
+
+// call_ufunc(context, ufunc, out, *inputs) is `quietly(context, ufunc, *inputs, out)`.
+static PyObject* call_ufunc(PyObject* module, PyObject* const* given, Py_ssize_t count) {
+    if (count != 4 && !takes("call_ufunc", 5, count)) return NULL;
+    PyObject* arguments[] = {given[0], given[1], given[3], given[count - 1], NULL};
+    arguments[count - 1] = given[2];
+    return quietly(module, arguments, count, NULL);
 }

@@ -9,6 +9,7 @@
 static PyMethodDef functions[] = {
     {"connect", connect_gate, METH_VARARGS, NULL},
     {"apply", AS_METHOD(apply), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"quietly", AS_METHOD(quietly), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"call_ufunc", AS_METHOD(call_ufunc), METH_FASTCALL, NULL},
     {"to_float32", to_float32, METH_O, NULL},
     {"to_float64", to_float64, METH_O, NULL},

@@ -2,17 +2,24 @@
 #pragma once
 
 #include "module.h"
+#include "subnormals.h"
 
 // Real numbers as NumPy's scalars. Overflow gives an infinity, and no warning.
 static PyObject* to_float32(PyObject* module, PyObject* number) {
+    FloatMode mode;
+    stop_flushing(&mode);
     const double value = PyFloat_AsDouble(number);
     PyObject* scalar = value == -1 && PyErr_Occurred() ? NULL : PyArrayScalar_New(Float);
     if (scalar) PyArrayScalar_ASSIGN(scalar, Float, (float)value);
+    restore_mode(&mode);
     return scalar;
 }
 
 static PyObject* to_float64(PyObject* module, PyObject* number) {
+    FloatMode mode;
+    stop_flushing(&mode);
     const double value = PyFloat_AsDouble(number);
+    restore_mode(&mode);
     PyObject* scalar = value == -1 && PyErr_Occurred() ? NULL : PyArrayScalar_New(Double);
     if (scalar) PyArrayScalar_ASSIGN(scalar, Double, value);
     return scalar;

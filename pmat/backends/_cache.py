@@ -19,9 +19,17 @@ def folder() -> Path:
     return Path(_environment.cache_folder(), "kernels")
 
 
+def _entry(identity: Sequence[str]) -> Path:
+    return folder() / hashlib.sha256("\0".join(identity).encode(errors="surrogateescape")).hexdigest()
+
+
+def holds(identity: Sequence[str]) -> bool:
+    return os.path.exists(_entry(identity))
+
+
 def fetch(identity: Sequence[str], build: Callable[[], bytes]) -> bytes:
     """The result of `build`. `identity` is all that decides it: source, flags, compiler and target."""
-    path = folder() / hashlib.sha256("\0".join(identity).encode(errors="surrogateescape")).hexdigest()
+    path = _entry(identity)
     with contextlib.suppress(OSError):
         if (binary := _read(path)) is not None:
             return binary

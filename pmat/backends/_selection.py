@@ -9,6 +9,7 @@ from contextvars import ContextVar
 
 from pmat import _environment
 from pmat._core.failures import blaming
+from pmat._forking import no_fork
 from pmat.backends._interface import Backend
 from pmat.errors import BackendError
 
@@ -29,16 +30,18 @@ if hasattr(os, "register_at_fork"):
 
 def host() -> Backend:
     if "numpy" not in _started:
-        from pmat.backends._numpy.backend import NumpyBackend
+        with no_fork:
+            from pmat.backends._numpy.backend import NumpyBackend
 
-        _started.setdefault("numpy", NumpyBackend(jit=_environment.jit_enabled()))
+            _started.setdefault("numpy", NumpyBackend(jit=_environment.jit_enabled()))
     return _started["numpy"]
 
 
 def _device(name: str, index: int) -> Backend:
     key = f"cuda:{index}"
     if key not in _started:
-        from pmat.backends._cuda.backend import CudaBackend
+        with no_fork:
+            from pmat.backends._cuda.backend import CudaBackend
 
         with blaming(name):
             _started.setdefault(key, CudaBackend(index))

@@ -171,6 +171,12 @@ RACES = {
         setup=PRODUCT,
         complaint="a write by a cuBLAS product",
     ),
+    "cuBLAS handle moved under its product": race(
+        "gemm(c, a, a, one); $; gemm(b, a, a, two); assert contents(b) == {8, 2}",
+        "one.synchronize()",
+        setup=PRODUCT,
+        complaint="a cuBLAS handle moves to another stream",
+    ),
     "read after write across devices": race(
         """
         copy(b, a, one); event = record(one)

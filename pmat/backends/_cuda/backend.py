@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any, Self
 
 from pmat._core import memory
@@ -28,17 +28,35 @@ from pmat.backends._interface import (
 from pmat.backends._lanes import Lane
 
 
+@cache
+def _array_type(device: Device) -> Any:
+    """A `GPUArray` whose transfers work whichever GPU is current."""
+    from pycuda.gpuarray import GPUArray
+
+    class DeviceArray(GPUArray):  # type: ignore[misc]
+        def get(self, *arguments: Any, **keywords: Any) -> Any:
+            return device.call(partial(super().get, *arguments, **keywords))
+
+        def set(self, *arguments: Any, **keywords: Any) -> Any:
+            return device.call(partial(super().set, *arguments, **keywords))
+
+    return DeviceArray
+
+
 class CudaBackend(DeviceBackend):
     typ = "cuda"
 
     def __init__(self, index: int) -> None:
         self.device_id = index
         self.device = Device(index)
+        self._cublas: products.Cublas | None = None
         self.check_if_asked()
 
-    @cached_property
+    @property
     def cublas(self) -> products.Cublas:
-        return products.Cublas(self.device)
+        # No `cached_property`, whose lock could stay held in a forked child.
+        self._cublas = self._cublas or products.Cublas(self.device)
+        return self._cublas
 
     def allocator(self, layout: Layout) -> Callable[[], Pointer]:
         return self.device.pool.allocator(layout.nbytes)
@@ -52,14 +70,14 @@ class CudaBackend(DeviceBackend):
         return Pointer(data.address + byte_offset, data.block, data.base or data)
 
     def native(self, data: Pointer, layout: Layout) -> Any:
-        from pycuda.gpuarray import GPUArray
-
         self.synchronize()  # A GPUArray tells other libraries that there is nothing to wait for.
         data.block.was_lent = True
-        driver.offer_context(self.device.context.handle)  # Without one, not even `get()` would work.
-        return GPUArray(
-            layout.shape, layout.dtype, gpudata=data.address, base=data, strides=layout.byte_strides()
+        if self.device_id == 0:  # To other libraries, a thread without a context is on that GPU already.
+            driver.offer_context(self.device.context.handle)
+        array = partial(
+            _array_type(self.device), gpudata=data.address, base=data, strides=layout.byte_strides()
         )
+        return self.device.call(array, layout.shape, layout.dtype)
 
     def own_block(self, data: Pointer) -> tuple[int, int]:
         return id(data.block), data.block.nbytes

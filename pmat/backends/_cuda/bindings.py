@@ -13,25 +13,35 @@ from pmat._core.dtypes import FLOAT32, DType
 from pmat.backends._cuda.driver import INSTALL
 from pmat.errors import BackendError
 
-Gemm: TypeAlias = Callable[[tuple[int, ...], float, tuple[int, ...], float, tuple[int, int]], None]
-"""Takes BLAS's arguments in BLAS's order: turns and sizes, alpha, the two factors, beta, and the result."""
+Gemm: TypeAlias = Callable[[int, tuple[int, ...], float, tuple[int, ...], float, tuple[int, int]], None]
+"""Takes cuBLAS's arguments in its order: handle, turns and sizes, alpha, both factors, beta, and result."""
 
 _CHECK_VERSION = "Check that it suits the driver's version"
 _SKCUDA_EXTRA = "Install pmat with its skcuda extra"
 
 
 class Binding(ABC):
-    """A package, and one cuBLAS handle. That stays in the default math mode, which does not use TF32."""
+    """A package, and its cuBLAS handles. They stay in the default math mode, which does not use TF32."""
 
     name: str
     largest_size: int
     _error: type[Exception]
 
-    @abstractmethod
-    def version(self) -> int: ...
+    def __init__(self, create: Any, set_stream: Any, get_version: Any) -> None:
+        self._create, self._set_stream, self._get_version = create, set_stream, get_version
+        self._handles: dict[int, int] = {}
+        self.handle(0)  # A library that cannot work says so now.
 
-    @abstractmethod
-    def set_stream(self, stream: int) -> None: ...
+    def version(self) -> int:
+        return int(self._call(self._get_version, self.handle(0)))
+
+    def handle(self, stream: int) -> int:
+        """A stream's own. Streams that shared one would share its workspace, and results might not repeat."""
+        if stream not in self._handles:
+            handle = self._call(self._create)
+            self._call(self._set_stream, handle, stream)
+            self._handles[stream] = handle
+        return self._handles[stream]
 
     @abstractmethod
     def gemm(self, dtype: DType) -> Gemm: ...
@@ -58,26 +68,20 @@ class _Nvmath(Binding):
             from nvmath.bindings import cublas
 
             self._api, self._error = cublas, cublas.cuBLASError
-            self._handle = self._call(cublas.create)
+            super().__init__(cublas.create, cublas.set_stream, cublas.get_version)
         except BackendError:
             raise
         except (ImportError, OSError, RuntimeError) as error:
             raise BackendError(f"cuBLAS did not load ({str(error).splitlines()[0]}). {INSTALL}") from None
 
-    def version(self) -> int:
-        return int(self._call(self._api.get_version, self._handle))
-
-    def set_stream(self, stream: int) -> None:
-        self._call(self._api.set_stream, self._handle, stream)
-
     def gemm(self, dtype: DType) -> Gemm:
         function = self._api.sgemm_64 if dtype == FLOAT32 else self._api.dgemm_64
         pair = (ctypes.c_float if dtype == FLOAT32 else ctypes.c_double) * 2
 
-        def gemm(sizes: Any, alpha: float, factors: Any, beta: float, out: Any) -> None:
+        def gemm(handle: int, sizes: Any, alpha: float, factors: Any, beta: float, out: Any) -> None:
             scales = pair(alpha, beta)
             at = ctypes.addressof(scales)
-            self._call(function, self._handle, *sizes, at, *factors, at + dtype.itemsize, *out)
+            self._call(function, handle, *sizes, at, *factors, at + dtype.itemsize, *out)
 
         return gemm
 
@@ -100,18 +104,12 @@ class _Skcuda(Binding):
                 f"{_cure(error)}, or unset PMAT_BLAS"
             ) from None
         self._api, self._error = cublas, cublas.cublasError
-        self._handle = self._call(cublas.cublasCreate)
-
-    def version(self) -> int:
-        return int(self._call(self._api.cublasGetVersion, self._handle))
-
-    def set_stream(self, stream: int) -> None:
-        self._call(self._api.cublasSetStream, self._handle, stream)
+        super().__init__(cublas.cublasCreate, cublas.cublasSetStream, cublas.cublasGetVersion)
 
     def gemm(self, dtype: DType) -> Gemm:
         function = self._api.cublasSgemm if dtype == FLOAT32 else self._api.cublasDgemm
-        return lambda sizes, alpha, factors, beta, out: self._call(
-            function, self._handle, *sizes, alpha, *factors, beta, *out
+        return lambda handle, sizes, alpha, factors, beta, out: self._call(
+            function, handle, *sizes, alpha, *factors, beta, *out
         )
 
     def _is_out_of_memory(self, error: Any) -> bool:

@@ -42,14 +42,14 @@ class Compiler:
         if driver_version is not None and driver_version // 1000 < major:
             raise BackendError(
                 f"{UNUSABLE}the driver is for CUDA {driver_version // 1000} and NVRTC for "
-                f"CUDA {major}. Update the NVIDIA driver"
+                f"CUDA {major}. Update the NVIDIA driver, or install the cuda12 extra in place of cuda"
             )
         wanted = 10 * capability[0] + capability[1]
         known = _checked(_nvrtc().nvrtcGetSupportedArchs())
         if wanted < min(known):
             raise BackendError(
                 f"{UNUSABLE}the GPU is sm_{wanted} and NVRTC {major} starts at "
-                f"sm_{min(known)}. Use a newer GPU, or the numpy backend"
+                f"sm_{min(known)}. The cuda12 extra reaches back to sm_70; or use the numpy backend"
             )
         # For a GPU that is newer than NVRTC, the driver finishes the job from PTX.
         self.target = f"sm_{wanted}" if wanted in known else f"compute_{max(a for a in known if a < wanted)}"

@@ -8,8 +8,10 @@ import gc
 import os
 import threading
 from collections.abc import Callable, Container
+from functools import partial
 from typing import Any, TypeVar
 
+from pmat._core.dtypes import quietly
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.compiler import Compiler
 from pmat.backends._cuda.pool import Pool
@@ -90,7 +92,8 @@ class Device:
         self, work: Callable[[Stream], object], *operands: Any, written: Container[int] = (0,)
     ) -> None:
         """Queue `work` in order on the current stream. It writes the operands at `written`."""
-        self.call(self.streams.submit, work, operands, written)
+        # It packs scalars on the host, where subnormals must not be flushed.
+        self.call(self.streams.submit, partial(quietly, work), operands, written)
 
     def synchronize(self) -> None:
         self.call(self.cuda.Context.synchronize)

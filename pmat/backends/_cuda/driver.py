@@ -5,14 +5,13 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-import threading
 from functools import cache
 from typing import Any
 
 from pmat.errors import BackendError
 
 UNUSABLE = "CUDA is unusable, because "
-INSTALL = "Install pmat with its cuda extra, as docs/cuda.md describes"
+INSTALL = "Install pmat with its cuda extra, or cuda12 for CUDA 12, as docs/cuda.md describes"
 QUEUED_FAULT = "It may stem from earlier queued work; if it persists, restart the process"
 FORKED = (
     "CUDA cannot be used in a process that was forked after CUDA had started. "
@@ -29,7 +28,6 @@ _CURES = {
 }
 
 _started_in: int | None = None
-_offered = threading.local()
 
 
 @cache
@@ -73,12 +71,11 @@ def home_of(address: int) -> tuple[int, int]:
 
 
 def offer_context(handle: int) -> None:
-    """Make a context current, as the CUDA runtime does on first use, unless the thread has chosen its own."""
+    """Make a context current, as the CUDA runtime does on first use, unless the thread has one."""
     current = ctypes.c_void_p()
     _library().cuCtxGetCurrent(ctypes.byref(current))
-    if current.value in (None, getattr(_offered, "handle", None)):
+    if current.value is None:
         _library().cuCtxSetCurrent(ctypes.c_void_p(handle))
-        _offered.handle = handle
 
 
 def _checked(function: str, *arguments: Any) -> None:

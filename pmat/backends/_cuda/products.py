@@ -18,10 +18,10 @@ _TILE_SIDE = 16
 
 
 class Cublas:
-    """One device's handle."""
+    """cuBLAS on one device."""
 
     def __init__(self, device: Device) -> None:
-        self._device, self._stream = device, 0
+        self._device = device
         self._binding = device.call(bindings.chosen)
 
     @property
@@ -49,10 +49,7 @@ class Cublas:
             factors = second + first if swapped else first + second
 
             def multiply(stream: Stream) -> None:
-                if stream.handle != self._stream:
-                    self._binding.set_stream(stream.handle)
-                    self._stream = stream.handle
-                gemm(sizes, alpha, factors, beta, (target.address, lead))
+                gemm(self._binding.handle(stream.handle), sizes, alpha, factors, beta, (target.address, lead))
 
             self._device.submit(multiply, target, a, b)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pmat._core import memory
 from pmat._core.dtypes import DType, HostArray
 from pmat._core.layout import Layout
 from pmat._core.program import Function, Operand, Program
+from pmat._forking import no_fork
 from pmat._native import extension
 from pmat.backends import _lookup
 from pmat.backends._interface import Backend, Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
@@ -32,6 +33,18 @@ def _block(data: HostArray) -> HostArray:
     return data.base if isinstance(data.base, np.ndarray) else data
 
 
+def _toolchain_or_warning() -> Toolchain | None:
+    with no_fork:
+        from pmat.backends._numpy.toolchain import find_toolchain  # Its imports would slow `import pmat`.
+
+    try:
+        return find_toolchain()
+    except BackendError as error:
+        message = f"pmat: running on plain NumPy, which is slower and rounds differently, because {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None
+
+
 class NumpyBackend(Backend):
     """Its data is an `ndarray` with the layout's shape, whose base is one contiguous block."""
 
@@ -43,19 +56,16 @@ class NumpyBackend(Backend):
     ) -> None:
         self._jit = jit
         self._smallest_compiled = smallest_compiled
+        self._toolchains: list[Toolchain | None] = []
         if may_check:
             self.check_if_asked()
 
-    @cached_property
+    @property
     def _toolchain(self) -> Toolchain | None:
-        from pmat.backends._numpy.toolchain import Toolchain  # Its imports would slow `import pmat`.
-
-        try:
-            return Toolchain()
-        except BackendError as error:
-            message = f"pmat: running on plain NumPy, which is slower and rounds differently, because {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
-            return None
+        """Threads that race each find one, and the first wins. A lock would stay held in a forked child."""
+        if not self._toolchains:
+            self._toolchains.append(_toolchain_or_warning())
+        return self._toolchains[0]
 
     def _toolchain_for(self, size: int, functions: Sequence[Function]) -> Toolchain | None:
         """None if NumPy is to do the work, as it does a small, single op whose bits it matches."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from pmat import _threads
 from pmat._core.layout import Layout
 from pmat._core.program import Operand, Positions, Program, Scalar
 from pmat.backends import _geometry, _render
@@ -84,7 +86,8 @@ def scatter(toolchain: Toolchain, work: Scatter) -> Launch:
     call = template(
         "pm::scatter", _render.scaled_add(work), type_name(work.indices.dtype), slices.lie_together, step
     )
-    table = [slices.count, slices.stride, *flattened([slices.within, *slices.indices])]
+    table = [ctypes.addressof(_threads.limit), slices.count, slices.stride]
+    table += flattened([slices.within, *slices.indices])
     operands: list[Operand] = [work.table, work.indices, work.picked, Scalar(work.product_dtype)]
     return launcher(toolchain, toolchain.kernel("cpu_scatter.h", call), work.picked.size, table, operands)
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pmat._core.dtypes import quietly
 from pmat._core.memory import host_address
 from pmat._core.program import Operand
 from pmat._native import extension
@@ -60,4 +62,4 @@ def _python_launcher(
         words = [host_address(each) if type(each) is np.ndarray else each for each in arguments]
         kernel(table, pack(*words, 0 if scratch is None else host_address(scratch)))
 
-    return launch
+    return partial(quietly, launch)

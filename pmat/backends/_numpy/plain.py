@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmat._core import dtypes
-from pmat._core.dtypes import HostArray, quiet_context, quietly
+from pmat._core.dtypes import QUIET, HostArray, quietly
 from pmat._core.layout import Layout, Shape
 from pmat._core.program import LineFunction, Operand, Positions, Program, Step
 from pmat._native import extension
@@ -28,7 +28,7 @@ def as_one_call(program: Program, operands: Sequence[Operand]) -> Launch | None:
         and len(operands) == 1
         and not dtypes.saturates(program.inputs[0], program.dtype)
     ):
-        return lambda data, source: quiet_context().run(np.copyto, data, source, "unsafe")
+        return lambda data, source: quietly(np.copyto, data, source, "unsafe")
     if is_simple and len(program.steps) == 1 and not any(isinstance(each, Positions) for each in operands):
         step = program.steps[0]
         ufunc = step.function.numpy
@@ -36,10 +36,10 @@ def as_one_call(program: Program, operands: Sequence[Operand]) -> Launch | None:
             if step.dtype.kind == "f" and program.inputs != step.argument_dtypes:
                 ufunc = partial(ufunc, dtype=step.dtype)  # Left to itself, NumPy might choose float16.
             if extension:
-                return partial(extension.call_ufunc, quiet_context(), ufunc)
+                return partial(extension.call_ufunc, QUIET, ufunc)
             if len(operands) == 1:
-                return lambda data, x: quiet_context().run(ufunc, x, data)
-            return lambda data, x, other: quiet_context().run(ufunc, x, other, data)
+                return lambda data, x: quietly(ufunc, x, data)
+            return lambda data, x, other: quietly(ufunc, x, other, data)
     return None
 
 

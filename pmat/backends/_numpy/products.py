@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pmat._core import views
-from pmat._core.dtypes import HostArray, quiet_context
+from pmat._core.dtypes import HostArray, quietly
 from pmat._core.layout import Layout
 from pmat._core.program import Operand, Scalar
 from pmat.backends._geometry import pieces
@@ -37,7 +38,7 @@ def matmul(left: Layout, right: Layout, out: Layout) -> Launch:
         if alpha != 1:
             data *= alpha
 
-    return lambda data, a, b, alpha, beta: quiet_context().run(run, data, a, b, alpha, beta)
+    return partial(quietly, run)
 
 
 class _Matvec(NamedTuple):

@@ -5,21 +5,21 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import shlex
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pmat import _environment
+from pmat import _environment, _threads
+from pmat._forking import no_fork
 from pmat.backends import _cache, _render
 from pmat.backends._numpy.launching import address_of
 from pmat.errors import BackendError
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
 
 _CURE = "Install g++ 11 or newer, or clang++, or name a compiler in CXX; PMAT_JIT=0 chooses plain NumPy"
 
@@ -37,30 +37,69 @@ _LIBRARIES = (
 )
 
 
-class Toolchain:
-    """Raises `BackendError` if no compiler works here."""
+_POOL = '#include "cpu_threads.cpp"\n'
 
-    def __init__(self) -> None:
-        self.threads = _environment.thread_count()
-        self.command = _find_compiler()
-        executable = Path(self.command[0]).resolve()
+
+def find_toolchain() -> Toolchain:
+    """The first compiler that works here. Raises `BackendError` with the first failure if none does."""
+    failures = []
+    # One that has worked before comes first, so that a broken one is not run at every start.
+    for toolchain in sorted(map(Toolchain, _compilers()), key=lambda each: not each.has_worked()):
+        try:
+            toolchain.start_pool()
+        except BackendError as error:
+            failures.append(error)
+        else:
+            return toolchain
+    raise failures[0] if failures else BackendError(f"no C++ compiler was found. {_CURE}")
+
+
+class Toolchain:
+    """One compiler, and the kernels that it has made. They run only after `start_pool`."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.threads, self.command = _threads.thread_count(), command
+        executable = Path(command[0]).resolve()
         status = executable.stat()
         # The file's size and date stand for its version, so that a warm start runs no process.
-        self._identity = [*self.command, f"{executable} {status.st_size} {status.st_mtime_ns}", _processor()]
+        version = f"{executable} {status.st_size} {status.st_mtime_ns}"
+        self._identity = [*command, version, _processor(), *_FLAGS, *_LIBRARIES]
         self._kernels: dict[str, Callable[[bytes, bytes], None]] = {}
-        self._pool = self._library('#include "cpu_threads.cpp"\n')
-        self.services = [address_of(self._pool.pm_parallel), address_of(self._pool.pm_workspace)]
+
+    def has_worked(self) -> bool:
+        return _cache.holds([_render.self_contained(_POOL), *self._identity])
+
+    def start_pool(self) -> None:
+        pool = self._library(_POOL)
+        pool.pm_obey(ctypes.byref(_threads.limit))
+        self.services = [address_of(pool.pm_parallel), address_of(pool.pm_workspace)]
         """The functions in a kernel's `Threads`."""
 
     def version(self) -> str:
-        return self._run(["--version"]).stdout.decode(errors="replace").partition("\n")[0]
+        return self._run(["--version"])[1].partition("\n")[0]
 
-    def _run(self, options: list[str], text: str = "") -> CompletedProcess[bytes]:
-        import subprocess  # Slow to import, and not needed once the cache is warm.
+    def _run(self, options: list[str], text: str = "") -> tuple[int, str]:
+        """The compiler's status and all that it printed."""
+        with no_fork:
+            import subprocess  # Slow to import, and not needed once the cache is warm.
 
-        return subprocess.run(
-            [*self.command, *options], input=text.encode(), capture_output=True, check=False
-        )
+        # Files, since a child forked meanwhile would hold a pipe open, and the compiler would wait for it.
+        with _scratch_folder() as folder, open(folder / "log", "w+", errors="replace") as log:
+            (folder / "source").write_bytes(text.encode())
+            with no_fork, open(folder / "source", "rb") as source:
+                # In a group of its own it misses Ctrl-C, which the program may choose to survive.
+                process = subprocess.Popen(
+                    [*self.command, *options], stdin=source, stdout=log, stderr=log, process_group=0
+                )
+            try:
+                status = process.wait()
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
+                process.wait()
+                raise
+            log.seek(0)
+            return status, log.read()
 
     def kernel(self, header: str, call: str, definitions: str = "") -> Callable[[bytes, bytes], None]:
         """The function template `call` from `header`. It takes a table and the operands' words."""
@@ -77,36 +116,40 @@ class Toolchain:
 
     def _library(self, source: str) -> ctypes.CDLL:
         text = _render.self_contained(source)
-        return _load(_cache.fetch([text, *self._identity, *_FLAGS, *_LIBRARIES], lambda: self._compile(text)))
+        return _load(_cache.fetch([text, *self._identity], lambda: self._compile(text)))
 
     def _compile(self, text: str) -> bytes:
         try:
-            with tempfile.TemporaryDirectory(prefix="pmat-") as folder:
-                output = Path(folder, "kernel.so")
-                result = self._run([*_FLAGS, "-x", "c++", "-", "-o", str(output), *_LIBRARIES], text)
-                if result.returncode == 0:
+            with _scratch_folder() as folder:
+                output = folder / "kernel.so"
+                status, log = self._run([*_FLAGS, "-x", "c++", "-", "-o", str(output), *_LIBRARIES], text)
+                if status == 0:
                     return output.read_bytes()
-                reason = (
-                    result.stderr.decode(errors="replace").strip()[:2000] or f"status {result.returncode}"
-                )
+                reason = log.strip()[:2000] or f"status {status}"
         except OSError as error:
             reason = str(error)
         raise BackendError(f"the C++ compiler {self.command[0]} failed: {reason}. {_CURE}")
 
 
-def _find_compiler() -> list[str]:
-    if named := _environment.compiler_command():
-        import shlex
+@contextmanager
+def _scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Not `TemporaryDirectory`, which a forked child would delete as it exits."""
+    with no_fork:  # `tempfile` has a lock of its own.
+        folder = tempfile.mkdtemp(prefix="pmat-", dir=parent)
+    try:
+        yield Path(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
+
+def _compilers() -> list[list[str]]:
+    if named := _environment.compiler_command():
         with suppress(ValueError):
             program, *options = [named] if os.path.isfile(named) else shlex.split(named)
             if path := shutil.which(program):
-                return [path, *options]
+                return [[path, *options]]
         raise BackendError(f"the C++ compiler that CXX names, {named!r}, was not found. {_CURE}")
-    for program in ("g++", "clang++", "c++"):
-        if path := shutil.which(program):
-            return [path]
-    raise BackendError(f"no C++ compiler was found. {_CURE}")
+    return [[path] for path in map(shutil.which, ("g++", "clang++", "c++")) if path]
 
 
 def _processor() -> str:
@@ -128,10 +171,8 @@ def _load(binary: bytes) -> ctypes.CDLL:
     reason = ""
     for parent in (None, _cache.folder()):  # The temporary folder may be mounted noexec.
         try:
-            with tempfile.TemporaryDirectory(
-                prefix="pmat-", dir=parent, ignore_cleanup_errors=True
-            ) as folder:
-                path = Path(folder, "kernel.so")
+            with _scratch_folder(parent) as folder:
+                path = folder / "kernel.so"
                 path.write_bytes(binary)
                 return ctypes.CDLL(str(path))
         except OSError as error:

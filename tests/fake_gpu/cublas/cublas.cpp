@@ -17,6 +17,7 @@ enum MathMode { default_math = 0, pedantic_math = 2, no_reduced_precision_flag =
 
 struct Handle : Resource {
     CUstream stream = default_stream;
+    VectorClock last_product;
 };
 
 template <class Body> Status cublas_call(Body body) {
@@ -96,7 +97,7 @@ template <class T> void multiply(T alpha, Matrix<const T> a, Matrix<const T> b, 
 }
 
 template <class T>
-void enqueue_product(Context& context, const Handle& handle, const T* alpha, Matrix<const T> a,
+void enqueue_product(Context& context, Handle& handle, const T* alpha, Matrix<const T> a,
                      Matrix<const T> b, const T* beta, Matrix<T> c) {
     require_host_memory("cuBLAS's alpha", alpha);
     require_host_memory("cuBLAS's beta", beta);
@@ -113,7 +114,7 @@ void enqueue_product(Context& context, const Handle& handle, const T* alpha, Mat
         c.note(Access::write);
         multiply(alpha, a, b, beta, c);
     };
-    enqueue(context, handle.stream, {"a cuBLAS product", run});
+    handle.last_product = enqueue(context, handle.stream, {"a cuBLAS product", run});
 }
 
 template <class T>
@@ -129,7 +130,7 @@ template <class T>
 Status gemv(void* handle, Operation op, int64_t m, int64_t n, const T* alpha, const T* a, int64_t lda,
             const T* x, int64_t incx, const T* beta, T* y, int64_t incy) {
     return cublas_call([&](Context& context) {
-        const Handle& state = context.find<Handle>(handle);
+        Handle& state = context.find<Handle>(handle);
         int64_t rows = op == as_is ? m : n, columns = op == as_is ? n : m;
         Matrix<const T> matrix = column_major("A", a, op, rows, columns, lda);
         Matrix<const T> vector = column_vector(x, columns, incx);
@@ -159,7 +160,10 @@ Status cublasGetVersion_v2(void*, int* version) {
 Status cublasSetStream_v2(void* handle, CUstream stream) {
     return cublas_call([&](Context& context) {
         require_stream(context, stream);
-        context.find<Handle>(handle).stream = stream;
+        Handle& state = context.find<Handle>(handle);
+        require(stream == state.stream || is_finished(state.last_product), CUDA_ERROR_INVALID_VALUE,
+                "a cuBLAS handle moves to another stream while its workspace has work pending");
+        state.stream = stream;
     });
 }
 
