@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import ExitStack
 from contextvars import ContextVar
+from typing import Any
 
 from pmat._core import arguments, deferral
 from pmat._core.failures import blaming
 from pmat.backends import _lanes, _selection
 from pmat.backends._interface import DeviceBackend
+
+_KEY, _VERSION = "pmat.Context", 1
 
 # One context may be open in several threads, and several times in one, so what to undo cannot live on it.
 _undo: ContextVar[tuple[ExitStack, ...]] = ContextVar("pmat_open_contexts", default=())
@@ -22,10 +26,24 @@ def _refuse_inside_fusion(name: str) -> None:
 
 
 class Context:
-    """Inside `with context:`, ops on GPU `device_id` run on this context's own CUDA stream.
+    """A queue of work: inside `with context:`, ops on its GPU run on its own CUDA stream.
 
-    `device_id=None` means the default backend's device. On the CPU, ops simply run in order. A matrix that is
-    used from two contexts is ordered automatically.
+    On the CPU, ops simply run in order. A matrix that is used from two contexts is ordered automatically.
+    `copy.copy` shares the stream. A deep copy or an opened pickle gets one of its own.
+
+    Args:
+        device_id: The GPU's number. `None` means the default backend's device.
+
+    Raises:
+        TypeError: `device_id` is not an integer, or the context is entered inside a fused function.
+        ValueError: `device_id` is negative.
+        BackendError: The default backend is a GPU, and there is no GPU of that number.
+
+    Example:
+        >>> with pmat.Context():
+        ...     total = pmat.ones(3).sum()
+        >>> total.item()
+        3.0
     """
 
     __module__ = "pmat"
@@ -44,7 +62,12 @@ class Context:
 
     @property
     def device_id(self) -> int | None:
-        """The GPU's number, or `None` for the host."""
+        """The GPU's number, or `None` for the host.
+
+        Example:
+            >>> pmat.Context(1).device_id
+            1
+        """
         return self._device_id
 
     def _backend(self, name: str) -> DeviceBackend:
@@ -57,7 +80,9 @@ class Context:
         undo = ExitStack()
         if self._device_id is not None:
             if _selection.default("Context").device_id is not None:
-                undo.enter_context(_selection.use_backend(f"cuda:{self._device_id}"))
+                # Not `use_backend`: left open by an interrupt, its generator would raise once collected.
+                chosen = _selection._chosen_for_context
+                undo.callback(chosen.reset, chosen.set(self._backend("Context")))
             lanes = {**_lanes.entered.get(), self._device_id: self._lane}
             undo.callback(_lanes.entered.reset, _lanes.entered.set(lanes))
         _undo.set((*_undo.get(), undo))
@@ -69,7 +94,23 @@ class Context:
         undo.close()
 
     def wait(self, other: Context) -> None:
-        """Make this context's later work wait for what `other` has queued so far. A GPU does the waiting."""
+        """Make this context's later work wait for what `other` has queued so far. A GPU does the waiting.
+
+        Args:
+            other: A context on any device.
+
+        Raises:
+            TypeError: `other` is not a context, or this is called inside a fused function.
+
+        Example:
+            >>> producer, consumer = pmat.Context(), pmat.Context()
+            >>> with producer:
+            ...     x = pmat.ones(2)
+            >>> consumer.wait(producer)
+            >>> with consumer:
+            ...     (x + 1).tolist()
+            [2.0, 2.0]
+        """
         _refuse_inside_fusion("wait")
         if not isinstance(other, Context):
             raise TypeError(f"wait: expected a Context, got {type(other).__name__}")
@@ -80,11 +121,47 @@ class Context:
                 self._backend("wait").queue_of(self._lane).wait(other._lane.queue)
 
     def synchronize(self) -> None:
-        """Block until the work queued in this context has finished."""
+        """Block until the work queued in this context has finished.
+
+        Raises:
+            TypeError: This is called inside a fused function.
+            BackendError: The queued work failed.
+
+        Example:
+            >>> with pmat.Context() as context:
+            ...     x = pmat.ones(2)
+            >>> context.synchronize()
+        """
         _refuse_inside_fusion("synchronize")
         if self._lane.queue is not None:
             with blaming("synchronize"):
                 self._lane.queue.synchronize()
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {key: value for key, value in vars(self).items() if key not in ("_lane", "_device_id")}
+        return {_KEY: {"version": _VERSION, "device_id": self._device_id}, **attributes}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from before there was a version holds the attributes alone, and names `_lanes.Lane`.
+        saved = state.get(_KEY) or {"version": _VERSION, "device_id": state["_device_id"]}
+        if (version := saved["version"]) != _VERSION:
+            raise ValueError(
+                f"pickle: Context: this pmat reads format version {_VERSION}, not {version}; upgrade pmat"
+            )
+        vars(self).update((key, value) for key, value in state.items() if key != _KEY)
+        # It follows its matrices to the reader's GPU. Without one, the number does no harm.
+        heir = _selection.heir_of("pickle", saved["device_id"]).device_id
+        self._lane, self._device_id = _lanes.Lane(), saved["device_id"] if heir is None else heir
+
+    def __copy__(self) -> Context:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Context:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self) | {"_lane": _lanes.Lane()}, memo))
+        return twin
 
     def __repr__(self) -> str:
         return f"Context(device_id={self._device_id})"

@@ -25,3 +25,6 @@ __all__ = [
     "he_uniform",
     "rnn_parameters",
 ]
+
+for _name in __all__:  # So that pickles name no private module.
+    globals()[_name].__module__ = __name__

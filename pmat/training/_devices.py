@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ def backend_named(name: str, typ: str | None) -> str:
 
 def backend_for(name: str, device: Device, home: pmat.PMAT) -> str:
     """The backend that `device` stands for. `None` stands for that of `home`."""
+    device = _checks.scalar(name, device)
     if device is None:
         return backend_of(home)
     if isinstance(device, pmat.Context):
@@ -59,13 +61,22 @@ def lasting_zeros(like: pmat.PMAT) -> pmat.PMAT:
 
 
 class Mirror:
-    """`value` is `source` as of the last `refresh` on another backend, and `source` itself on its own."""
+    """`value` is `source` as of the last `refresh`, or is `source` itself."""
 
-    def __init__(self, source: pmat.PMAT, backend: str) -> None:
-        self._source = source
-        # Only dense memory crosses between backends without a temporary.
-        self._dense = source if backend == backend_of(source) else pmat.ascontiguousarray(source)
-        self.value = self._dense.to(backend)
+    def __init__(self, source: pmat.PMAT, value: pmat.PMAT) -> None:
+        self._source, self.value = source, value
+
+    @cached_property
+    def _dense(self) -> pmat.PMAT:
+        """Only dense memory crosses between backends without a temporary."""
+        source = self._source
+        dense = source if backend_of(source) == backend_of(self.value) else pmat.ascontiguousarray(source)
+        return source if dense is source else lasting_zeros(dense)
+
+    @classmethod
+    def on(cls, backend: str, source: pmat.PMAT) -> Mirror:
+        is_home = backend == backend_of(source)
+        return cls(source, source if is_home else pmat.ascontiguousarray(source).to(backend))
 
     def refresh(self) -> pmat.PMAT:
         if self._dense is not self._source:

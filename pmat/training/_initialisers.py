@@ -1,7 +1,4 @@
-"""Random starting weights, shaped (outputs, inputs, *receptive field).
-
-`seed` is an integer, `None`, or a `pmat.random.Generator`, which lets several layers draw from one stream.
-"""
+"""Random starting weights."""
 
 from __future__ import annotations
 
@@ -26,7 +23,27 @@ def glorot_uniform(
     typ: str | None = None,
     target: pmat.PMAT | None = None,
 ) -> pmat.PMAT:
-    """Uniform weights of variance 2 / (fan_in + fan_out), for tanh or linear units."""
+    """Uniform weights of variance 2 / (fan_in + fan_out), for tanh or linear units.
+
+    Args:
+        shape: (outputs, inputs, *receptive field).
+        seed: An integer, `None` for fresh entropy, or a `pmat.random.Generator` that layers share.
+        dtype: A float dtype. By default the target's, or else `floatX`.
+        typ: The backend of a new matrix.
+        target: A matrix of that shape to fill.
+
+    Returns:
+        The weights, in `target` if there is one.
+
+    Raises:
+        TypeError: `dtype` is not a float's, or a dimension is not an integer.
+        ValueError: The shape has no fans or is not the target's, or both `typ` and `target` are given.
+
+    Example:
+        >>> weights = pmat.training.glorot_uniform((100, 100), seed=0)
+        >>> round(weights.var().item(), 2)
+        0.01
+    """
     return _draw("glorot_uniform", _glorot, shape, seed, dtype, typ, target, uniform=True)
 
 
@@ -38,7 +55,27 @@ def glorot_normal(
     typ: str | None = None,
     target: pmat.PMAT | None = None,
 ) -> pmat.PMAT:
-    """Normal weights of variance 2 / (fan_in + fan_out), for tanh or linear units."""
+    """Normal weights of variance 2 / (fan_in + fan_out), for tanh or linear units.
+
+    Args:
+        shape: (outputs, inputs, *receptive field).
+        seed: An integer, `None` for fresh entropy, or a `pmat.random.Generator` that layers share.
+        dtype: A float dtype. By default the target's, or else `floatX`.
+        typ: The backend of a new matrix.
+        target: A matrix of that shape to fill.
+
+    Returns:
+        The weights, in `target` if there is one.
+
+    Raises:
+        TypeError: `dtype` is not a float's, or a dimension is not an integer.
+        ValueError: The shape has no fans or is not the target's, or both `typ` and `target` are given.
+
+    Example:
+        >>> weights = pmat.training.glorot_normal((100, 100), seed=0)
+        >>> round(weights.var().item(), 2)
+        0.01
+    """
     return _draw("glorot_normal", _glorot, shape, seed, dtype, typ, target, uniform=False)
 
 
@@ -50,7 +87,27 @@ def he_uniform(
     typ: str | None = None,
     target: pmat.PMAT | None = None,
 ) -> pmat.PMAT:
-    """Uniform weights of variance 2 / fan_in, for rectified units."""
+    """Uniform weights of variance 2 / fan_in, for rectified units.
+
+    Args:
+        shape: (outputs, inputs, *receptive field).
+        seed: An integer, `None` for fresh entropy, or a `pmat.random.Generator` that layers share.
+        dtype: A float dtype. By default the target's, or else `floatX`.
+        typ: The backend of a new matrix.
+        target: A matrix of that shape to fill.
+
+    Returns:
+        The weights, in `target` if there is one.
+
+    Raises:
+        TypeError: `dtype` is not a float's, or a dimension is not an integer.
+        ValueError: The shape has no fans or is not the target's, or both `typ` and `target` are given.
+
+    Example:
+        >>> weights = pmat.training.he_uniform((100, 100), seed=0)
+        >>> round(weights.var().item(), 2)
+        0.02
+    """
     return _draw("he_uniform", _he, shape, seed, dtype, typ, target, uniform=True)
 
 
@@ -62,7 +119,27 @@ def he_normal(
     typ: str | None = None,
     target: pmat.PMAT | None = None,
 ) -> pmat.PMAT:
-    """Normal weights of variance 2 / fan_in, for rectified units."""
+    """Normal weights of variance 2 / fan_in, for rectified units.
+
+    Args:
+        shape: (outputs, inputs, *receptive field).
+        seed: An integer, `None` for fresh entropy, or a `pmat.random.Generator` that layers share.
+        dtype: A float dtype. By default the target's, or else `floatX`.
+        typ: The backend of a new matrix.
+        target: A matrix of that shape to fill.
+
+    Returns:
+        The weights, in `target` if there is one.
+
+    Raises:
+        TypeError: `dtype` is not a float's, or a dimension is not an integer.
+        ValueError: The shape has no fans or is not the target's, or both `typ` and `target` are given.
+
+    Example:
+        >>> weights = pmat.training.he_normal((100, 100), seed=0)
+        >>> round(weights.var().item(), 2)
+        0.02
+    """
     return _draw("he_normal", _he, shape, seed, dtype, typ, target, uniform=False)
 
 
@@ -90,6 +167,7 @@ def _draw(
         raise ValueError(f"{name}: pass typ= or target=, not both")
     with _checks.blaming(name):
         variance = variance_from(*shapes.fans(extents))
+        seed = _checks.scalar(name, seed)
         generator = seed if isinstance(seed, pmat.random.Generator) else pmat.random.Generator(seed)
         if typ is not None:
             target = pmat.empty(extents, dtype, typ)

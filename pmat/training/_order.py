@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +15,36 @@ _LOOK_AHEAD = 4096
 """Rows are worked out this many at a time, to spread NumPy's cost per call."""
 
 
+def key_from(seed: int) -> str:
+    """The round keys as text, because many readers of JSON round large numbers."""
+    return _as_text(np.random.SeedSequence(seed).generate_state(_ROUNDS, np.uint64))
+
+
+def is_key(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch("[0-9a-f]{16}" * _ROUNDS, value))
+
+
+def _as_text(keys: NDArray[Any]) -> str:
+    return keys.astype(">u8").tobytes().hex()
+
+
 class RowOrder:
-    """An endless stream of passes over `count` rows: each in order or, given a seed, shuffled afresh.
+    """An endless stream of passes over `count` rows: each in order or, given a key, shuffled afresh.
 
     A row is a function of its position in the stream. So reading ahead disturbs nothing, and no permutation
     is stored, which for a file of narrow rows would be larger than the file.
     """
 
-    def __init__(self, count: int, seed: int | None) -> None:
+    def __init__(self, count: int, key: str | None) -> None:
         self._count = count
         self._side = max(math.isqrt(count - 1) + 1, _SMALLEST_SIDE)
-        self._keys = None if seed is None else np.random.SeedSequence(seed).generate_state(_ROUNDS, np.uint64)
+        self._keys = None if key is None else np.frombuffer(bytes.fromhex(key), ">u8").astype(np.uint64)
         self._start = 0
         self._known: NDArray[np.int64] = np.empty(0, np.int64)
+
+    @property
+    def key(self) -> str | None:
+        return None if self._keys is None else _as_text(self._keys)
 
     def rows(self, position: int, length: int) -> NDArray[np.int64]:
         if not self._start <= position <= self._start + len(self._known) - length:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from numpy.typing import DTypeLike
 import pmat
 from pmat.training import _checks
 from pmat.training._devices import backend_of, lasting, lasting_zeros, unmoved
+from pmat.training._stored import Stored, rejoin
 
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 
@@ -28,24 +30,57 @@ def trainable_matrix(name: str, data: Any) -> pmat.PMAT:
         return matrix if matrix.dtype.kind == "f" else matrix.astype(pmat.config.floatX)
 
 
-class Parameter:
-    """A matrix and its gradient. A PMAT is shared, and other data is copied."""
+class Parameter(Stored):
+    """A matrix, `array`, and its gradient.
+
+    Args:
+        array: The values. A PMAT is shared. Other data is copied, and its integers become `floatX`.
+
+    Raises:
+        TypeError: `array` is a PMAT that does not hold floats.
+
+    Example:
+        >>> pmat.training.Parameter([1, 2]).array.tolist()
+        [1.0, 2.0]
+    """
 
     def __init__(self, array: Any) -> None:
         self.array = trainable_matrix("Parameter", array)
 
     @cached_property
     def grad_array(self) -> pmat.PMAT:
-        """Zeros like `array`, made on first use so that a model that only predicts pays nothing."""
+        """Zeros like `array`, made on first use so that a model that only predicts pays nothing.
+
+        Example:
+            >>> pmat.training.Parameter([1, 2]).grad_array.tolist()
+            [0.0, 0.0]
+        """
         return lasting_zeros(self.array)
 
 
-class FlatParameters(Mapping[str, "pmat.PMAT"]):
-    """Named views of one zeroed buffer, `flat`, in the order given, so that an optimiser step is one op.
+class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
+    """Named views of one zeroed buffer, `flat`, so that an optimiser step is one op.
 
-    `grads` holds the gradients in the same layout. `gates` is the number of equal parts into which
-    `set_param` divides a block's rows.
+    Assigning to a name is `set_param`. In a pickle or a deep copy, the blocks still share `flat`.
+
+    Args:
+        shapes: Each block's name and shape, in the order of the buffer.
+        dtype: float32 or float64. By default `floatX`.
+        typ: The backend.
+        gates: The number of equal parts into which `set_param` divides a block's rows.
+
+    Raises:
+        TypeError: `shapes` is not a dict of shapes, or `dtype` is not a float's.
+        ValueError: A dimension is negative, or `gates` is below 1.
+
+    Example:
+        >>> params = pmat.training.FlatParameters({"w": (1, 2), "b": 1})
+        >>> params["b"] = 5
+        >>> params.flat.tolist()
+        [0.0, 0.0, 5.0]
     """
+
+    _private = "_gates _flat _offsets _views"
 
     def __init__(
         self,
@@ -60,18 +95,33 @@ class FlatParameters(Mapping[str, "pmat.PMAT"]):
             raise TypeError(f"{name}: expected a dict from names to shapes, got {type(shapes).__name__}")
         self._gates = _checks.integer(name, "gates", gates, least=1)
         extents = {key: _checks.shape(name, repr(key), shape) for key, shape in shapes.items()}
-        *starts, size = itertools.accumulate(map(math.prod, extents.values()), initial=0)
-        self._offsets = dict(zip(extents, starts, strict=True))
         with _checks.blaming(name):
-            self._flat = pmat.zeros(size, _checks.float_dtype(name, dtype), typ)
-            self._views = {
-                key: self._flat[self._offsets[key] :][: math.prod(shape)].reshape(shape)
-                for key, shape in extents.items()
-            }
+            self._flat = pmat.zeros(
+                sum(map(math.prod, extents.values())), _checks.float_dtype(name, dtype), typ
+            )
+            self._views = self._lay_out(extents)
+
+    def _lay_out(self, shapes: dict[str, tuple[int, ...]]) -> dict[str, pmat.PMAT]:
+        starts = itertools.accumulate(map(math.prod, shapes.values()), initial=0)
+        self._offsets = dict(zip(shapes, starts, strict=False))
+        return {
+            key: self._flat[self._offsets[key] :][: math.prod(shape)].reshape(shape)
+            for key, shape in shapes.items()
+        }
 
     @property
     def flat(self) -> pmat.PMAT:
-        """Every value, as one vector. Assigning to it copies, so the views stay valid."""
+        """Every value, as one vector. Assigning to it copies, so the views stay valid.
+
+        Raises:
+            ValueError: What is assigned has another shape.
+
+        Example:
+            >>> params = pmat.training.FlatParameters({"w": (1, 2), "b": 1})
+            >>> params.flat = [1, 2, 3]
+            >>> params["w"].tolist()
+            [[1.0, 2.0]]
+        """
         return self._flat
 
     @flat.setter
@@ -82,12 +132,25 @@ class FlatParameters(Mapping[str, "pmat.PMAT"]):
 
     @property
     def offsets(self) -> Mapping[str, int]:
-        """Where each block starts in `flat`."""
+        """Where each block starts in `flat`.
+
+        Example:
+            >>> dict(pmat.training.FlatParameters({"w": (2, 3), "b": 2}).offsets)
+            {'w': 0, 'b': 6}
+        """
         return MappingProxyType(self._offsets)
 
     @cached_property
     def grads(self) -> FlatParameters:
-        """The gradients, as `grads.flat` and `grads[name]`: zeros, made on first use."""
+        """The gradients, as `grads.flat` and `grads[name]`: zeros, made on first use.
+
+        Example:
+            >>> params = pmat.training.FlatParameters({"w": 2, "b": 1})
+            >>> params.grads["b"] = 1
+            >>> params.flat -= params.grads.flat
+            >>> params["b"].tolist()
+            [-1.0]
+        """
         return lasting(self._zeros_like)
 
     def _zeros_like(self) -> FlatParameters:
@@ -95,15 +158,33 @@ class FlatParameters(Mapping[str, "pmat.PMAT"]):
         return FlatParameters(shapes, self._flat.dtype, backend_of(self._flat), gates=self._gates)
 
     def set_param(self, name: str, value: Any, gate: int | None = None) -> None:
-        """Write a number, or an array of exactly the right shape, into a block or one gate's rows of it."""
+        """Write into a block, or into one gate's rows of it.
+
+        Args:
+            name: The block's name.
+            value: A number, or an array of exactly the right shape.
+            gate: Which of the equal parts of the rows to write, from 0. `None` writes them all.
+
+        Raises:
+            KeyError: There is no such block.
+            IndexError: There is no such gate.
+            ValueError: `value` has another shape, or the rows do not divide into the gates.
+
+        Example:
+            >>> params = pmat.training.FlatParameters({"b": 4}, gates=2)
+            >>> params.set_param("b", 1, gate=1)
+            >>> params["b"].tolist()
+            [0.0, 0.0, 1.0, 1.0]
+        """
         block, part = self._block("set_param", name), repr(name)
         if gate is not None:
-            if not 0 <= _checks.integer("set_param", "gate", gate) < self._gates:
+            gate = _checks.integer("set_param", "gate", gate)
+            if not 0 <= gate < self._gates:
                 raise IndexError(f"set_param: gate {gate} is not between 0 and {self._gates - 1}")
             if not block.ndim or len(block) % self._gates:
                 raise ValueError(f"set_param: {part} of shape {block.shape} has no {self._gates} equal gates")
             rows = len(block) // self._gates
-            block, part = block[int(gate) * rows :][:rows], f"gate {gate} of {part}"
+            block, part = block[gate * rows :][:rows], f"gate {gate} of {part}"
         with _checks.blaming("set_param"):
             values = unmoved(value)
             if values.shape not in ((), block.shape):
@@ -134,12 +215,17 @@ class FlatParameters(Mapping[str, "pmat.PMAT"]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __deepcopy__(self, memo: object) -> FlatParameters:
-        """Copied one by one, the views would no longer share a buffer."""
-        twin = self._zeros_like()
-        twin.flat = self._flat
-        if "grads" in vars(self):
-            twin.grads.flat = self.grads.flat
+    def _saved(self) -> dict[str, Any]:
+        return {"gates": self._gates, "flat": self._flat, "blocks": self._views}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._gates, self._flat, self._views = saved["gates"], saved["flat"], saved["blocks"]
+        for key, view in self._lay_out({key: block.shape for key, block in self._views.items()}).items():
+            rejoin(self._views[key], view)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> FlatParameters:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
 
 
@@ -153,7 +239,28 @@ def rnn_parameters(
     dtype: DTypeLike | None = None,
     typ: str | None = None,
 ) -> FlatParameters:
-    """Zeroed weights, then biases, of an `"rnn"`, `"gru"` or `"lstm"`, by layer and direction."""
+    """The zeroed parameters of a recurrent network.
+
+    Args:
+        mode: `"rnn"`, `"gru"` or `"lstm"`, which have 1, 3 and 4 gates.
+        input_size: The features that the first layer takes.
+        hidden_size: The features of each direction's state, and so the rows of each gate.
+        num_layers: The number of stacked layers.
+        bidirectional: Whether each layer also has blocks whose names end in `_reverse`.
+        dtype: float32 or float64. By default `floatX`.
+        typ: The backend.
+
+    Returns:
+        All the weights by layer and direction, and then the biases.
+
+    Raises:
+        TypeError: A size is not an integer, or `dtype` is not a float's.
+        ValueError: The mode is unknown, or a size is below 1.
+
+    Example:
+        >>> {name: block.shape for name, block in pmat.training.rnn_parameters("gru", 5, 2).items()}
+        {'w_ih_l0': (6, 5), 'w_hh_l0': (6, 2), 'b_ih_l0': (6,), 'b_hh_l0': (6,)}
+    """
     name = "rnn_parameters"
     if not isinstance(mode, str) or mode.lower() not in _GATES:
         raise ValueError(f"{name}: mode must be 'rnn', 'gru' or 'lstm', got {mode!r}")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+import os
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +12,13 @@ import pmat
 from pmat.training._devices import backend_of, has_backend
 
 Source: TypeAlias = "NDArray[Any] | pmat.PMAT"
-"""An array on the host, or a matrix on a GPU."""
 
 
 def as_source(label: str, data: Any) -> Source:
     """`data` where it lies. Arrays are neither read nor converted, since they may not fit in memory."""
     source: Source
     if has_backend(data):
-        matrix = pmat.asarray(data)
-        source = matrix.mat if matrix.device_id is None else matrix
+        source = pmat.asarray(data)
     elif isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"Feed: {label} has masked cells; give them a value with .filled()")
     else:
@@ -36,6 +35,26 @@ def as_source(label: str, data: Any) -> Source:
     return source
 
 
+class _LargerThanMemory(np.ndarray[Any, Any]):
+    """No copy of it could be held, so deep copies share it."""
+
+    def __deepcopy__(self, memo: object) -> _LargerThanMemory:
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> NoReturn:
+        raise ValueError(
+            f"Feed: cannot pickle {self.nbytes:,} bytes of data, which is more than this machine's memory; "
+            "save feed.state, and assign it to a new feed over the same data"
+        )
+
+
+def storable(source: Source) -> Source:
+    if isinstance(source, np.ndarray) and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return source.view(_LargerThanMemory) if source.nbytes > memory else source
+    return source
+
+
 def _as_table(source: pmat.PMAT) -> pmat.PMAT | None:
     """A view of rank 2 with the same rows, unless that could take a copy of all the data."""
     row = source[0]
@@ -48,6 +67,8 @@ class Reader:
     """Fills `batch`, or any matrix like it."""
 
     def __init__(self, source: Source, batch: pmat.PMAT) -> None:
+        if not isinstance(source, pmat.PMAT) or source.device_id is None:
+            source = np.asarray(source)
         self._source = source
         home = backend_of(source) if isinstance(source, pmat.PMAT) else "numpy"
         travels, converts = home != backend_of(batch), source.dtype != batch.dtype

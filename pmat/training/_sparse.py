@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 import pmat
 from pmat.training import _checks
 from pmat.training._devices import backend_named, backend_of, has_backend, unmoved
+from pmat.training._stored import Stored
 
 _NAME = "SparseGradient"
 
@@ -46,12 +47,28 @@ def _grown(old: pmat.PMAT, rows: int) -> pmat.PMAT:
     return new
 
 
-class SparseGradient:
-    """Recorded updates to the rows and columns of a matrix of `shape`.
+class SparseGradient(Stored):
+    """Recorded updates to the rows and columns of a matrix.
 
     The recording methods take what PMAT's methods of the same names take, so code can add to either kind of
     gradient. They copy their arguments, which may be reused at once.
+
+    Args:
+        shape: The matrix's rows and columns.
+        dtype: float32 or float64. By default `floatX`.
+        typ: The backend.
+
+    Raises:
+        TypeError: `dtype` is not a float's.
+        ValueError: The shape does not have 2 dimensions.
+
+    Example:
+        >>> grad = pmat.training.SparseGradient((2, 1)).add_rows_slice([1], [[4.0]])
+        >>> grad.apply(pmat.ones((2, 1)), scale=-0.5).tolist()
+        [[1.0], [-1.0]]
     """
+
+    _private = "_shape _dtype _backend _logs _extremes _extremes_on_host"
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike | None = None, typ: str | None = None) -> None:
         self._shape = _checks.shape(_NAME, "the shape", shape)
@@ -64,26 +81,95 @@ class SparseGradient:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the matrix that this is the gradient of.
+
+        Example:
+            >>> pmat.training.SparseGradient((5, 2)).shape
+            (5, 2)
+        """
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The dtype in which values are recorded.
+
+        Example:
+            >>> pmat.training.SparseGradient((5, 2), "float32").dtype
+            dtype('float32')
+        """
         return self._dtype
 
     def add_rows_slice(self, idx: Any, values: Any, alpha: float = 1) -> SparseGradient:
-        """Record that row `idx[i]` gains `alpha * values[i]`."""
+        """Record that row `idx[i]` gains `alpha * values[i]`.
+
+        Args:
+            idx: Integers shaped (k,), (k, 1) or (1, k). They may repeat, or count from the end.
+            values: A row for each index.
+            alpha: A factor for the values.
+
+        Returns:
+            This gradient.
+
+        Raises:
+            IndexError: An index is out of range.
+            TypeError: The indices are not integers, or `alpha` is not a number.
+            ValueError: A shape is wrong, or a matrix is on another backend.
+
+        Example:
+            >>> grad = pmat.training.SparseGradient((2, 2))
+            >>> grad.add_rows_slice([1], [[3, 4]]).to_dense().tolist()
+            [[0.0, 0.0], [3.0, 4.0]]
+        """
         with _checks.blaming(_NAME):
             indices = self._vector(idx, axis=0)
             return self._record(0, indices, [self._shaped(values, (len(indices), self._shape[1]))], alpha)
 
     def add_columns_slice(self, idx: Any, values: Any, alpha: float = 1) -> SparseGradient:
-        """Record that column `idx[i]` gains `alpha * values[:, i]`."""
+        """Record that column `idx[i]` gains `alpha * values[:, i]`.
+
+        Args:
+            idx: Integers shaped (k,), (k, 1) or (1, k). They may repeat, or count from the end.
+            values: A column for each index.
+            alpha: A factor for the values.
+
+        Returns:
+            This gradient.
+
+        Raises:
+            IndexError: An index is out of range.
+            TypeError: The indices are not integers, or `alpha` is not a number.
+            ValueError: A shape is wrong, or a matrix is on another backend.
+
+        Example:
+            >>> grad = pmat.training.SparseGradient((2, 2))
+            >>> grad.add_columns_slice([1], [[3], [4]]).to_dense().tolist()
+            [[0.0, 3.0], [0.0, 4.0]]
+        """
         with _checks.blaming(_NAME):
             indices = self._vector(idx, axis=1)
             return self._record(1, indices, [self._shaped(values, (self._shape[0], len(indices))).T], alpha)
 
     def add_rows_batch_slice(self, idx: Any, values: Any, alpha: float = 1) -> SparseGradient:
-        """Record that row `idx[i, t]` gains `alpha * values[t][i]`. `values` may be a list of matrices."""
+        """Record that row `idx[i, t]` gains `alpha * values[t][i]`.
+
+        Args:
+            idx: Integers shaped (batch, T). They may repeat, or count from the end.
+            values: An array shaped (T, batch, columns), or a list of T matrices.
+            alpha: A factor for the values.
+
+        Returns:
+            This gradient.
+
+        Raises:
+            IndexError: An index is out of range.
+            TypeError: The indices are not integers, or `alpha` is not a number.
+            ValueError: A shape is wrong, or a matrix is on another backend.
+
+        Example:
+            >>> grad = pmat.training.SparseGradient((2, 2))
+            >>> grad.add_rows_batch_slice([[1, 0]], [[[1, 2]], [[3, 4]]]).to_dense().tolist()
+            [[3.0, 4.0], [1.0, 2.0]]
+        """
         with _checks.blaming(_NAME):
             indices = self._indices(idx, axis=0)
             if indices.ndim != 2:
@@ -98,7 +184,23 @@ class SparseGradient:
             return self._record(0, indices.T, parts, alpha)
 
     def add(self, other: SparseGradient) -> SparseGradient:
-        """Record all that `other`, which may be on any backend, has recorded."""
+        """Record all that another gradient has recorded.
+
+        Args:
+            other: A gradient of the same shape, on any backend.
+
+        Returns:
+            This gradient.
+
+        Raises:
+            TypeError: `other` is not a `SparseGradient`.
+            ValueError: It has another shape.
+
+        Example:
+            >>> part = pmat.training.SparseGradient((2, 1)).add_rows_slice([0], [[3]])
+            >>> pmat.training.SparseGradient((2, 1)).add(part).add(part).to_dense().tolist()
+            [[6.0], [0.0]]
+        """
         if not isinstance(other, SparseGradient):
             raise TypeError(f"{_NAME}: can add only another {_NAME}, not {type(other).__name__}")
         if other.shape != self._shape:
@@ -109,7 +211,24 @@ class SparseGradient:
         return self
 
     def apply(self, matrix: pmat.PMAT, scale: float = 1) -> pmat.PMAT:
-        """Add `scale` times the gradient to `matrix`, rows before columns, and return it. Records stay."""
+        """Add the gradient to a matrix, rows before columns. The records stay.
+
+        Args:
+            matrix: The matrix to change, of this shape and on this backend.
+            scale: A factor for the gradient.
+
+        Returns:
+            `matrix`.
+
+        Raises:
+            TypeError: `matrix` is not a PMAT, or `scale` is not a number.
+            ValueError: `matrix` has another shape or backend.
+
+        Example:
+            >>> grad = pmat.training.SparseGradient((2, 1)).add_rows_slice([0], [[3]])
+            >>> grad.apply(pmat.ones((2, 1)), scale=2).tolist()
+            [[7.0], [1.0]]
+        """
         scale = _checks.number(_NAME, "scale", scale)
         if not isinstance(matrix, pmat.PMAT):
             raise TypeError(f"{_NAME}: can be applied only to a PMAT, not {type(matrix).__name__}")
@@ -125,13 +244,37 @@ class SparseGradient:
         return matrix
 
     def to_dense(self) -> pmat.PMAT:
-        """The gradient as a new matrix."""
+        """The gradient written out in full.
+
+        Returns:
+            A new matrix.
+
+        Example:
+            >>> pmat.training.SparseGradient((2, 1)).add_rows_slice([0, 0], [[1], [2]]).to_dense().tolist()
+            [[3.0], [0.0]]
+        """
         return self.apply(pmat.zeros(self._shape, self._dtype, self._backend))
 
     def clear(self) -> None:
-        """Forget the records, and keep their memory for the next ones."""
+        """Forget the records, and keep their memory for the next ones.
+
+        Example:
+            >>> grad = pmat.training.SparseGradient((1, 1)).add_rows_slice([0], [[3]])
+            >>> grad.clear()
+            >>> grad.to_dense().tolist()
+            [[0.0]]
+        """
         for log in self._logs:
             log.length = 0
+
+    def _saved(self) -> dict[str, Any]:
+        return {"shape": self._shape, "records": [log.entries() for log in self._logs]}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        _, values = saved["records"][0]
+        SparseGradient.__init__(self, saved["shape"], values.dtype, backend_of(values))
+        for log, entries in zip(self._logs, saved["records"], strict=True):
+            log.append(*entries)
 
     def _vector(self, idx: Any, axis: int) -> pmat.PMAT:
         indices = self._indices(idx, axis)

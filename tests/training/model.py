@@ -1,4 +1,4 @@
-"""A model made of every training piece, as in the `training_*.pickle` samples, so its story must not change."""
+"""A model made of every training piece. The `training_*.pickle` samples hold it, so it must not change."""
 
 import numpy as np
 
