@@ -6,6 +6,7 @@ E. Alpaydin (1998) gave to the UCI Machine Learning Repository; see also E. Alpa
 """
 
 import argparse
+import pickle
 import sys
 from pathlib import Path
 from typing import Any
@@ -90,14 +91,47 @@ class Classifier:
         return float((self.forward(PMAT(images).T).argmax(axis=0) == labels).mean())
 
 
-def train(model: Classifier, feed: Feed, epochs: int) -> Array:
+class Checkpoint:
+    """A run after its last whole epoch, in a file that is replaced all at once and has checksums."""
+
+    def __init__(self, path: Path, options: str) -> None:
+        self.path, self.options = path, options
+
+    def save(self, model: Classifier, feed: Feed, losses: PMAT, epochs_done: int) -> None:
+        # In one pickle, so that what shares memory still does. The feed's state leaves the images out.
+        run = pickle.dumps((vars(model), feed.state, losses, epochs_done))
+        members = {"options": self.options.encode(), "run": run}
+        pmat.save(self.path, {key: np.frombuffer(data, "uint8") for key, data in members.items()})
+
+    def restore(self, model: Classifier, feed: Feed, losses: PMAT) -> int:
+        """The number of epochs done. Opening a pickle can run code, so resume only from your own files."""
+        if not self.path.exists():
+            return 0
+        try:
+            members = pmat.load(self.path, "numpy")
+            if not isinstance(members, dict) or members.keys() != {"options", "run"}:
+                raise ValueError("it holds something else")
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{self.path} is damaged, or is not a checkpoint: {error}") from None
+        options, run = (np.asarray(members[key]).tobytes() for key in ("options", "run"))
+        if options.decode() != self.options:
+            raise ValueError(f"{self.path} is from a run with {options.decode()}, not {self.options}")
+        attributes, feed.state, losses[...], epochs_done = pickle.loads(run)
+        vars(model).update(attributes)
+        return int(epochs_done)
+
+
+def train(model: Classifier, feed: Feed, epochs: int, checkpoint: Checkpoint | None = None) -> Array:
     """The loss at each step."""
-    losses = pmat.empty((epochs, len(feed)), "float32")  # Read once an epoch, so that steps never wait.
-    with tqdm(range(epochs), "training", unit="epoch") as progress:
+    losses = pmat.zeros((epochs, len(feed)), "float32")  # Read once an epoch, so that steps never wait.
+    done = checkpoint.restore(model, feed, losses) if checkpoint else 0
+    with tqdm(range(done, epochs), "training", epochs, unit="epoch", initial=done) as progress:
         for epoch in progress:
             for (images, labels), loss in zip(feed.batches(), losses[epoch], strict=True):
                 model.step(images, labels, RATE * (1 - epoch / epochs), loss)
             progress.set_postfix(loss=f"{losses[epoch].mean():.3f}", refresh=False)
+            if checkpoint:
+                checkpoint.save(model, feed, losses, epoch + 1)
     return losses.to_numpy()
 
 
@@ -124,21 +158,28 @@ def main() -> int:
     parser.add_argument("--epochs", type=int, default=20, metavar="N", help="default: 20")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument("--plot", type=Path, default="digits.png", metavar="PNG", help="default: digits.png")
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="save each epoch, and resume from it")
     options = parser.parse_args()
     if options.epochs < 1 or options.seed < 0:
         parser.error("--epochs must be at least 1, and --seed at least 0")
-    if options.plot.is_dir() or not options.plot.parent.is_dir():
-        parser.error(f"--plot must name a file in a folder that exists, not {options.plot}")
+    for flag, path in ("--plot", options.plot), ("--checkpoint", options.checkpoint):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            parser.error(f"{flag} must name a file in a folder that exists, not {path}")
+    if options.checkpoint and options.checkpoint.resolve() == options.plot.resolve():
+        parser.error("--checkpoint and --plot must name different files")
 
     training, held_out = load_images(options.seed)
     try:
-        model = Classifier(options.seed)
-        losses = train(model, Feed(training, BATCH, shuffle=True, seed=options.seed), options.epochs)
+        model, feed = Classifier(options.seed), Feed(training, BATCH, shuffle=True, seed=options.seed)
+        # Sums and products may round differently on another kind of backend.
+        run = f"--epochs {options.epochs} --seed {options.seed} on {model.velocity.typ}"
+        checkpoint = Checkpoint(options.checkpoint, run) if options.checkpoint else None
+        losses = train(model, feed, options.epochs, checkpoint)
         print(f"{'backend':<19}{pmat.get_backend()}")
         print(f"{'training loss':<19}{losses[-1].mean():.4f}")
         print(f"{'held-out accuracy':<19}{model.accuracy(*held_out):.1%} of {len(held_out[0])} images")
         draw(losses, training[0][:8], model.translate).savefig(options.plot, format="png")
-    except (pmat.BackendError, MemoryError, OSError) as error:
+    except (pmat.BackendError, MemoryError, OSError, ValueError) as error:
         print(error, file=sys.stderr)
         return 2
     print(f"{'plot':<19}{options.plot}")
