@@ -45,6 +45,13 @@ template <class T> PM_FN bool isfinite(T x) {
     else return true;
 }
 
+// The power of two that brings the size of `x` into [1, 2), as far as a normal float can. 1 if there is none.
+template <class T> PM_FN T binade(T x) {
+    const T power = from_bits(to_bits(x) & to_bits(infinity<T>()));
+    const T least = is_same<T, f32> ? 0x1p-126 : 0x1p-1022;
+    return !isfinite(x) | (x == 0) ? T(1) : power < least ? least : power;
+}
+
 template <class T> PM_FN T add(T a, T b) { return (T)((Wrapping<T>)a + (Wrapping<T>)b); }
 template <class T> PM_FN T subtract(T a, T b) { return (T)((Wrapping<T>)a - (Wrapping<T>)b); }
 template <class T> PM_FN T multiply(T a, T b) { return (T)((Wrapping<T>)a * (Wrapping<T>)b); }

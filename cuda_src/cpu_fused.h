@@ -73,21 +73,21 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
     }
 
     template <int Number, class R = ReducerOf<F, Number>> PM_FN void sum_up(typename R::State* states) {
-        typename R::Total totals[widest];
         for (i64 line = 0; line < lines(); ++line) states[line] = R::empty();
         for_each_piece<Number>([&](i64 rows, auto place, auto recalls, const auto... operand) PM_INLINE {
-            fold_totals<R, Along>(rows, lines(), totals, [&](i64 row, i64 line) PM_INLINE {
-                return R::term(
-                    f.term(Phase<Number>(), line, place(row, line), recalls.value, operand(row, line)...), {},
-                    0);
-            });
-            for (i64 line = 0; line < lines(); ++line) states[line] = R::merge(states[line], totals[line]);
+            const auto value = [&](i64 row, i64 line) PM_INLINE {
+                return (typename R::Value)f.term(Phase<Number>(), line, place(row, line), recalls.value,
+                                                 operand(row, line)...);
+            };
+            Pieces<R, Along, widest> pieces(rows, lines());
+            pieces.fold(0, 0, states, value);
+            pieces.merge_into(states, value);
         });
     }
 
     template <int Number, class R = ReducerOf<F, Number>> PM_FN void settle(const typename R::State* states) {
         for_each_line([&](i64 line, auto&&... values) PM_INLINE {
-            f.settle(Phase<Number>(), line, R::finish(states[line], table.line_length, 0), values...);
+            f.settle(Phase<Number>(), line, states[line], table.line_length, values...);
         });
     }
 

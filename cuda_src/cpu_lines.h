@@ -124,14 +124,72 @@ PM_FN void fold_pivots(i64 rows, i64 lines, typename R::Pivot* pivots, const Val
     using Pivot = typename R::Pivot;
     fold<Along>(
         rows, lines, pivots, R::no_pivot(), [](Pivot a, Pivot b) { return R::widen(a, b); },
-        [&](i64 row, i64 line) { return (Pivot)values(row, line); });
+        [&](i64 row, i64 line) PM_INLINE { return (Pivot)values(row, line); });
 }
 
 template <class R, bool Along, class Term>
 PM_FN void fold_totals(i64 rows, i64 lines, typename R::Total* totals, const Term& term) {
     using Total = typename R::Total;
-    fold<Along>(rows, lines, totals, R::no_total(), [](Total a, Total b) { return R::join(a, b); }, term);
+    if constexpr (Along && is_same<Total, Weights>) {
+        // Interleaving the two parts would cost more than a second pass does.
+        const auto sum = [&](f64 Weights::*part) PM_INLINE {
+            return fold_along(rows, 0.0, [](f64 a, f64 b) { return a + b; },
+                              [&](i64 row) PM_INLINE { return term(row, 0).*part; });
+        };
+        *totals = {sum(&Weights::peaks), sum(&Weights::others)};
+    } else {
+        fold<Along>(rows, lines, totals, R::no_total(), [](Total a, Total b) { return R::join(a, b); }, term);
+    }
 }
+
+// One piece of each line of a bundle, folded. `first` and `step` give the positions of its rows.
+template <class R, bool Along, int Widest> struct Pieces {
+    using State = typename R::State;
+    i64 rows, lines;
+    typename R::Pivot pivots[Widest];
+    typename R::Total totals[Widest];
+
+    PM_FN Pieces(i64 rows, i64 lines) : rows(rows), lines(lines) {}
+    PM_FN auto pivot(i64 line) const { return R::has_pivot ? pivots[line] : typename R::Pivot(); }
+
+    // Returns whether the pieces can change the states so far.
+    template <class Values> PM_FN bool fold(i64 first, i64 step, const State* so_far, const Values& value) {
+        if constexpr (R::has_pivot) {
+            fold_pivots<R, Along>(rows, lines, pivots, value);
+            for (i64 line = 0; line < lines; ++line) pivots[line] = R::settle(pivots[line], rows, so_far[line]);
+        }
+        if constexpr (Along && is_search<R>) {
+            // Most pieces hold no new extreme, and need no second pass.
+            if (first > so_far->position && !R::may_improve(*so_far, *pivots)) return false;
+        }
+        fold_totals<R, Along>(rows, lines, totals, [&](i64 row, i64 line) PM_INLINE {
+            return R::term(value(row, line), pivot(line), first + row * step);
+        });
+        return true;
+    }
+
+    // Asking this of all lines at once leaves the usual loops free of branches.
+    PM_FN bool are_in_range() const {
+        i64 outside = 0;
+        if constexpr (R::may_rescale)
+            for (i64 line = 0; line < lines; ++line) outside |= R::scale_for(pivot(line), totals[line]) != 1;
+        return __builtin_expect(outside == 0, true);
+    }
+    PM_FN State summary(i64 line) const { return R::summary(pivot(line), totals[line], rows); }
+
+    template <class Values> PM_FN void merge_into(State* states, const Values& value) const {
+        if (are_in_range()) {
+            for (i64 line = 0; line < lines; ++line) states[line] = R::merge(states[line], summary(line));
+            return;
+        }
+        for (i64 line = 0; line < lines; ++line) {
+            const auto again = [&](auto visit) PM_INLINE {
+                for (i64 row = 0; row < rows; ++row) visit(value(row, line));
+            };
+            states[line] = R::merge(states[line], state_of<R>(pivot(line), totals[line], rows, again));
+        }
+    }
+};
 
 template <bool Along, class Body> PM_FN void for_each_element(i64 rows, i64 lines, Body body) {
     if constexpr (Along) {

@@ -65,24 +65,32 @@ template <class Ranking> constexpr bool seeks_highest = is_same<Ranking, Highest
 // for `runs` of them at once.
 template <class R, class Source> struct OfRun { static constexpr bool exists = false; };
 
-template <class T, bool Squares> struct SumOfRun {
+template <class R, bool Squares, class T = typename R::Value> struct SumOfRun {
     static constexpr bool exists = is_float<T>;
     static constexpr int runs = abreast;
-    template <int Runs> static PM_FN void summaries(const T* const* x, i64 first, i64 count, f64* totals) {
+    using State = typename R::State;
+    template <int Runs> static PM_FN void summaries(const T* const* x, i64 first, i64 count, State* states) {
+        f64 totals[Runs];
         sum_runs<Runs>(count, totals, [&](int run, i64 at, auto kind) PM_INLINE {
             const auto value = widened(x[run] + first + at, kind);
             return Squares ? value * value : value;
         });
+        _Pragma("GCC unroll 4")
+        for (int run = 0; run < Runs; ++run) {
+            states[run] = state_of<R>({}, totals[run], count, [&](auto visit) PM_INLINE {
+                for (i64 at = 0; at < count; ++at) visit(x[run][first + at]);
+            });
+        }
     }
-    static PM_FN f64 summary(const T* x, i64 count, i64, i64) {
-        f64 total;
-        summaries<1>(&x, 0, count, &total);
-        return total;
+    static PM_FN State summary(const T* x, i64 count, i64, i64) {
+        State state;
+        summaries<1>(&x, 0, count, &state);
+        return state;
     }
 };
-template <class T> struct OfRun<Sum<T>, T> : SumOfRun<T, false> {};
-template <class T> struct OfRun<Mean<T>, T> : SumOfRun<T, false> {};
-template <class T> struct OfRun<Norm<T>, T> : SumOfRun<T, true> {};
+template <class T> struct OfRun<Sum<T>, T> : SumOfRun<Sum<T>, false> {};
+template <class T> struct OfRun<Mean<T>, T> : SumOfRun<Mean<T>, false> {};
+template <class T> struct OfRun<Norm<T>, T> : SumOfRun<Norm<T>, true> {};
 
 template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
     static constexpr bool exists = true;

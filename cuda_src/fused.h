@@ -4,7 +4,7 @@
 //
 //   start(line, ...)                   computes what is known before any reduction
 //   term(phase, line, ...)             the element's contribution to that phase's reduction
-//   settle(phase, line, result, ...)   takes the reduction's result, and computes what follows from it
+//   settle(phase, line, state, n, ...) finishes the reduction of n elements, and computes what follows
 //   write_elements, write_lines        assign the outputs
 //
 // For the CPU, `term` and `write_elements` also take a place for one costly value of the element, and whether

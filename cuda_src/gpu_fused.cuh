@@ -83,15 +83,14 @@ PM_FN void run_phases(F& f, const L& lines, const typename L::Seat& seat, void* 
     for (auto begin = seat.begin; begin < seat.end; begin += Span<L>::stretch(seat)) {
         const Span<L> span(seat, begin);
         if constexpr (How != Walking::resident) (held.template move_elements<false>(lines, span), ...);
+        if (span.packs == 0) break;
         PM_UNROLL
-        for (int pack = 0; pack < L::depth; ++pack) {
-            if (pack >= span.packs) continue;
-            PM_UNROLL
-            for (int lane = 0; lane < L::width; ++lane) {
-                const int line = lane / L::run;
-                const auto value = f.term(Phase<Number>(), line, held.at(pack, line, lane % L::run)...);
-                states[line] = R::join(states[line], R::term(value, {}, 0));
-            }
+        for (int line = 0; line < L::lines_each; ++line) {
+            take_piece<R>(states[line], span.packs * L::run, [&](auto visit) {
+                span.for_each([&](int pack, int step) {
+                    visit((typename R::Value)f.term(Phase<Number>(), line, held.at(pack, line, step)...), 0);
+                });
+            });
         }
         if constexpr (How == Walking::resident) break;
     }
@@ -100,7 +99,7 @@ PM_FN void run_phases(F& f, const L& lines, const typename L::Seat& seat, void* 
     for (int line = 0; line < L::lines_each; ++line) {
         const State state = seat.team.template join_all<How != Walking::cut>(states[line], Merging<R>());
         if constexpr (How != Walking::cut) {
-            f.settle(Phase<Number>(), line, R::finish(state, lines.length, 0), held.at(0, line, 0)...);
+            f.settle(Phase<Number>(), line, state, lines.length, held.at(0, line, 0)...);
         } else if (seat.has_line && seat.member == 0) {
             ((State*)partials)[(seat.line + line) * lines.segments + seat.segment] = state;
         }
@@ -123,17 +122,14 @@ PM_FN void run_fused_job(const L& lines, const typename L::Seat& seat, void* par
         const Span<L> span(seat, begin);
         if constexpr (How != Walking::resident) (held.template move_elements<false>(lines, span), ...);
         PM_UNROLL
-        for (int pack = 0; pack < L::depth; ++pack) {
-            if (pack >= span.packs) continue;
-            PM_UNROLL
-            for (int lane = 0; lane < L::width; ++lane) {
-                f.write_elements(lane / L::run, held.at(pack, lane / L::run, lane % L::run)...);
-            }
-        }
+        for (int line = 0; line < L::lines_each; ++line)
+            span.for_each([&](int pack, int step) { f.write_elements(line, held.at(pack, line, step)...); });
         (held.template move_elements<true>(lines, span), ...);
         if constexpr (How == Walking::resident) break;
     }
 
+    // The first member may overwrite what the others have read, and shuffles alone do not order memory.
+    __syncwarp();
     if (How != Walking::cut && seat.has_line && seat.member == 0) {
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) f.write_lines(line, held.at(0, line, 0)...);
@@ -151,10 +147,11 @@ PM_FN void fused_lines(const L& lines, void* partials, const Operand&... operand
     }
 }
 
-template <class F, class Result, class... Value> PM_FN void finish_line(Result result, Value&&... values) {
+template <class F, class State, class... Value>
+PM_FN void finish_line(State state, i64 length, Value&&... values) {
     F f;
     f.start(0, values...);
-    f.settle(Phase<0>(), 0, result, values...);
+    f.settle(Phase<0>(), 0, state, length, values...);
     f.write_lines(0, values...);
 }
 
@@ -164,7 +161,7 @@ PM_FN void fused_segments(const L& lines, void* partials, const Operand&... oper
     using R = ReducerOf<Program<1>, 0>;
     merge_segments<R>(lines, (const typename R::State*)partials, [&](i64 line, typename R::State state) {
         const auto place = lines.kept.locate((typename L::Index)line);
-        finish_line<Program<1>>(R::finish(state, lines.length, 0), operand.of_line(place)...);
+        finish_line<Program<1>>(state, lines.length, operand.of_line(place)...);
     });
 }
 

@@ -65,6 +65,16 @@ template <class L, bool Unbroken = false> struct Span {
 
     static PM_FN Index stretch(const typename L::Seat& seat) { return seat.members * (L::depth * L::run); }
     PM_FN auto locate(const L& lines, int pack) const { return lines.reduced.locate(first + pack * gap); }
+
+    // Calls `visit(pack, step)` for the elements of one line, in order.
+    template <class Visit> PM_FN void for_each(Visit visit) const {
+        PM_UNROLL
+        for (int pack = 0; pack < L::depth; ++pack) {
+            if (pack >= packs) continue;
+            PM_UNROLL
+            for (int step = 0; step < L::run; ++step) visit(pack, step);
+        }
+    }
 };
 
 template <class R> struct Merging {
@@ -118,19 +128,23 @@ template <class L, class Value, bool Unbroken = false> struct Tile : Span<L, Unb
 
     // Calls `visit(value, pack, step)` for the elements of the thread's line number `line`, in order.
     template <class Visit> PM_FN void for_each(int line, Visit visit) {
-        PM_UNROLL
-        for (int pack = 0; pack < L::depth; ++pack) {
-            if (pack >= packs) continue;
-            PM_UNROLL
-            for (int step = 0; step < L::run; ++step) visit(values[pack][line + step], pack, step);
-        }
+        Span<L, Unbroken>::for_each([&](int pack, int step) { visit(values[pack][line + step], pack, step); });
     }
 };
 
-template <class R, class T> PM_FN typename R::Pivot pivot_of(T& tile, int line) {
-    auto pivot = R::no_pivot();
-    tile.for_each(line, [&](auto x, int, int) { pivot = R::widen(pivot, x); });
-    return pivot;
+// Merges `count` values that a thread holds into `state`. `for_each(visit)` gives each, and its position.
+template <class R, class ForEach>
+PM_FN void take_piece(typename R::State& state, int count, const ForEach& for_each) {
+    const auto for_each_value = [&](auto visit) { for_each([&](auto x, auto) { visit(x); }); };
+    typename R::Pivot pivot = {};
+    if constexpr (R::has_pivot) {
+        pivot = R::no_pivot();
+        for_each_value([&](auto x) { pivot = R::widen(pivot, x); });
+        pivot = R::settle(pivot, count, state);
+    }
+    auto total = R::no_total();
+    for_each([&](auto x, auto position) { total = R::join(total, R::term(x, pivot, position)); });
+    state = R::merge(state, state_of<R>(pivot, total, count, for_each_value));
 }
 
 // The states of the seat's lines over its segment.
@@ -150,15 +164,11 @@ PM_FN void summarise(const L& lines, const typename L::Seat& seat, const Stored<
         if (tile.packs == 0) break;
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            typename R::Pivot pivot = {};
-            if constexpr (R::has_pivot)
-                pivot = R::settle(pivot_of<R>(tile, line), tile.packs * L::run, states[line]);
-            auto total = R::no_total();
-            tile.for_each(line, [&](auto x, int pack, int step) {
-                const Index position = tile.place(lines, pack) + step * (Index)lines.reduced_target.of[0];
-                total = R::join(total, R::term(x, pivot, position));
+            take_piece<R>(states[line], tile.packs * L::run, [&](auto visit) {
+                tile.for_each(line, [&](auto x, int pack, int step) {
+                    visit(x, tile.place(lines, pack) + step * (Index)lines.reduced_target.of[0]);
+                });
             });
-            states[line] = R::merge(states[line], R::summary(pivot, total, tile.packs * L::run));
         }
     }
     PM_UNROLL

@@ -15,15 +15,16 @@ PM_FN void scan_resident(const L& lines, Stored<Target>* target, const Stored<So
         tile.template load<Source>(lines, seat, source);
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            const Value peak = seat.team.template join_all<true>(
-                pivot_of<R>(tile, line), [](Value a, Value b) { return R::widen(a, b); });
-            f64 total = R::no_total();
+            Value peak = R::no_pivot();
+            tile.for_each(line, [&](Value x, int, int) { peak = R::widen(peak, x); });
+            peak = seat.team.template join_all<true>(peak, [](Value a, Value b) { return R::widen(a, b); });
+            auto total = R::no_total();
             tile.for_each(line, [&](Value& x, int, int) {
-                const Value weight = R::weight(x, peak);
-                total = R::join(total, weight);
+                const Value weight = weight_of(x, peak);
+                total = R::join(total, R::share(x, peak, weight));
                 if (R::emits_weight) x = weight;
             });
-            total = seat.team.template join_all<true>(total, [](f64 a, f64 b) { return R::join(a, b); });
+            total = seat.team.template join_all<true>(total, [](auto a, auto b) { return R::join(a, b); });
             const Value scale = R::scale({peak, total});
             tile.for_each(line, [&](Value& kept, int, int) { kept = R::emit(kept, kept, peak, scale); });
         }
@@ -49,7 +50,7 @@ PM_FN void emit_scaled(const L& lines, const typename L::Seat& seat, Stored<Targ
         for (int line = 0; line < L::lines_each; ++line) {
             const Value peak = states[line].peak;
             tile.for_each(
-                line, [&](Value& x, int, int) { x = R::emit(x, R::weight(x, peak), peak, scales[line]); });
+                line, [&](Value& x, int, int) { x = R::emit(x, weight_of(x, peak), peak, scales[line]); });
         }
         tile.template store<Target>(lines, seat, target);
     }
@@ -66,11 +67,14 @@ PM_FN void emit_running(const L& lines, const typename L::Seat& seat, Stored<Tar
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
             auto total = R::no_total();
-            tile.for_each(line, [&](Value x, int, int) { total += R::term(x, {}, 0); });
+            tile.for_each(line, [&](Value x, int, int) { total = total + R::term(x, {}, 0); });
             const auto sums = seat.team.prefix_sums(total);
             total = so_far[line] + sums.before;
-            so_far[line] += sums.all;
-            tile.for_each(line, [&](Value& x, int, int) { x = R::finish(total += R::term(x, {}, 0), 0, 0); });
+            so_far[line] = so_far[line] + sums.all;
+            tile.for_each(line, [&](Value& x, int, int) {
+                total = total + R::term(x, {}, 0);
+                x = R::finish(total, 0, 0);
+            });
         }
         tile.template store<Target>(lines, seat, target);
     }
@@ -87,7 +91,7 @@ template <class R, class L> PM_FN void scan_segments(const L& lines, typename R:
                 const auto sums =
                     team.prefix_sums(segment < segments ? partials[line * segments + segment] : R::empty());
                 if (segment < segments) partials[line * segments + segment] = so_far + sums.before;
-                so_far += sums.all;
+                so_far = so_far + sums.all;
             }
         });
     } else {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gpu_common.cuh"
+#include "reducer.h"
 
 namespace pm {
 
@@ -25,6 +26,19 @@ template <class T, class Join> PM_FN T join_lanes(T value, u32 gap, u32 span, Jo
     return value;
 }
 
+template <int Words> PM_FN u64* shared_words() {
+    __shared__ u64 words[Words];
+    return words;
+}
+
+// Shared memory for one value from each thread. All types use one of three areas, so a kernel with any number
+// of reducers stays within the 48 KB of static shared memory. Each use ends with a barrier.
+template <class T, int Threads> PM_FN T* exchange_area() {
+    constexpr int bytes = sizeof(T) <= 8 ? 8 : sizeof(T) <= 16 ? 16 : state_bytes;
+    static_assert(sizeof(T) <= bytes && (8 + 16 + state_bytes) * Threads <= 48 << 10);
+    return (T*)shared_words<Threads * bytes / 8>();
+}
+
 // The members' thread numbers are `gap` apart and cover a stretch of `span`. Both are powers of two.
 template <int Threads> struct Team {
     u32 gap, span;
@@ -33,7 +47,7 @@ template <int Threads> struct Team {
     template <bool ForAll, class T, class Join> PM_FN T join_all(T value, Join join) const {
         value = join_lanes(value, gap, smaller(span, 32u), join);
         if (!spans_warps()) return value;
-        __shared__ T values[Threads];
+        T* const values = exchange_area<T, Threads>();
         values[threadIdx.x] = value;
         __syncthreads();
         const u32 first = counterpart_in_first_warp();
@@ -55,25 +69,29 @@ template <int Threads> struct Team {
     // The sum of the earlier members' values, and of all members' values.
     template <class T> PM_FN Sums<T> prefix_sums(T value) const {
         const u32 in_warp = smaller(span, 32u), lane = threadIdx.x & (in_warp - 1);
-        Sums<T> sums{0, value};
+        const auto from_earlier = [](T own, u32 distance) {
+            return shuffle_words(own, [=](u32 word) { return __shfl_up_sync(whole_warp, word, distance); });
+        };
+        Sums<T> sums{{}, value};
         if (gap < in_warp) {
             for (u32 distance = gap; distance < in_warp; distance *= 2) {
-                const T earlier = __shfl_up_sync(whole_warp, value, distance);
-                if (lane >= distance) value += earlier;
+                const T earlier = from_earlier(value, distance);
+                if (lane >= distance) value = value + earlier;
             }
-            const T previous = __shfl_up_sync(whole_warp, value, gap);
-            sums = {lane >= gap ? previous : 0,
-                    __shfl_sync(whole_warp, value, (threadIdx.x | (in_warp - gap)) % 32)};
+            const T previous = from_earlier(value, gap);
+            if (lane >= gap) sums.before = previous;
+            const u32 last = (threadIdx.x | (in_warp - gap)) % 32;
+            sums.all = shuffle_words(value, [=](u32 word) { return __shfl_sync(whole_warp, word, last); });
         }
         if (!spans_warps()) return sums;
-        __shared__ T warp_sums[Threads];
+        T* const warp_sums = exchange_area<T, Threads>();
         warp_sums[threadIdx.x] = sums.all;
         __syncthreads();
         const u32 first = counterpart_in_first_warp();
-        sums.all = 0;
+        sums.all = {};
         for (u32 other = first; other < first + span; other += warp_gap()) {
-            if (other == threadIdx.x) sums.before += sums.all;
-            sums.all += warp_sums[other];
+            if (other == threadIdx.x) sums.before = sums.before + sums.all;
+            sums.all = sums.all + warp_sums[other];
         }
         __syncthreads();
         return sums;

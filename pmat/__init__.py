@@ -30,8 +30,11 @@ from pmat._forking import no_fork as _no_fork
 from pmat._ops.binary import maximum, minimum
 from pmat._ops.joining import concatenate, stack
 from pmat._ops.linalg import dot
-from pmat._ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, norm, std, sum, var
 from pmat._ops.selection import where
+from pmat._ops.statistical.exponentials import logsumexp
+from pmat._ops.statistical.extremes import all, any, argmax, argmin, max, min
+from pmat._ops.statistical.sums import mean, norm, sum
+from pmat._ops.statistical.variance import std, var
 from pmat._ops.unary import (
     abs,
     ceil,

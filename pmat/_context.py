@@ -19,7 +19,7 @@ _undo: ContextVar[tuple[ExitStack, ...]] = ContextVar("pmat_open_contexts", defa
 
 
 def _refuse_inside_fusion(name: str) -> None:
-    if deferral.recorder.get() is not None:
+    if deferral.active_trace():
         raise TypeError(
             f"{name}: a fused function's work runs when it returns; use the context around the call"
         )

@@ -17,9 +17,10 @@ from pmat._core.failures import blaming
 from pmat._core.layout import Layout, dense
 from pmat._core.matrix import Matrix, allocate
 from pmat._core.program import Positions, Program, Scalar, Step
+from pmat._core.task import Task
 from pmat._facade import PMAT
 from pmat._ops import binary, copying
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends import _selection
 
 ShapeLike = int | Sequence[int]
@@ -138,11 +139,11 @@ def _fill_evenly(result: PMAT, dtype: DType, start: float, step: float) -> None:
 
 
 @lru_cache(maxsize=256)
-def _even_steps(layout: Layout, dtype: DType) -> deferral.Task:
+def _even_steps(layout: Layout, dtype: DType) -> Task:
     operands = (Scalar(dtype), Positions(layout.shape), Scalar(dtype))
     steps = (Step(binary.ADD_MULT, (0, 1, 2), (dtype,) * 3, dtype),)
     program = Program(tuple(operand.dtype for operand in operands), steps, layout.dtype)
-    return deferral.Task("arange", layout, operands, partial(layout.backend.map, program, operands, layout))
+    return Task("arange", layout, operands, partial(layout.backend.map, program, operands, layout))
 
 
 def eye(

@@ -24,15 +24,14 @@ from pmat._ops import (
     images,
     indexing,
     linalg,
-    reductions,
     repeating,
-    scans,
     scattering,
     selection,
     unary,
 )
 from pmat._ops import rows_and_columns as vectors
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
+from pmat._ops.statistical import exponentials, extremes, sums, variance
 from pmat.backends import _selection
 
 
@@ -58,9 +57,7 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     ) -> None:
         self.name = name
         source = copying.converted("PMAT", data, typ, dtype, copy)
-        self._storage, self._layout = source._storage, source._layout
-        if type(self._storage) is deferral.Pending:
-            self._storage.held_by(self)
+        self._held, self._layout = source._storage, source._layout
 
     # Attributes
 
@@ -277,21 +274,21 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     clip = selection.clip
     nan_to_num = selection.nan_to_num
 
-    mean = reductions.mean
-    var = reductions.var
-    std = reductions.std
-    norm = reductions.norm
-    min = reductions.min
-    max = reductions.max
-    argmin = reductions.argmin
-    argmax = reductions.argmax
-    any = reductions.any
-    all = reductions.all
-    logsumexp = reductions.logsumexp
+    mean = sums.mean
+    var = variance.var
+    std = variance.std
+    norm = sums.norm
+    min = extremes.min
+    max = extremes.max
+    argmin = extremes.argmin
+    argmax = extremes.argmax
+    any = extremes.any
+    all = extremes.all
+    logsumexp = exponentials.logsumexp
 
-    softmax = scans.softmax
-    log_softmax = scans.log_softmax
-    cumsum = scans.cumsum
+    softmax = exponentials.softmax
+    log_softmax = exponentials.log_softmax
+    cumsum = sums.cumsum
 
     slice_rows = gathering.slice_rows
     slice_columns = gathering.slice_columns

@@ -128,7 +128,7 @@ def load(path: FilePath | IO[bytes], typ: str | None = None) -> Any:
         ([0.5, 2.0], 'float32')
     """
     home = _selection.resolve("load", typ).name
-    with _naming("load", path, "read") as name, deferral.suspended():
+    with _naming("load", path, "read") as name:
         if not isinstance(path, _PATHS):
             is_seekable = getattr(path, "seekable", bool)()
             return _read(name, path if is_seekable else io.BytesIO(path.read()), home, may_go_on=True)

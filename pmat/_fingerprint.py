@@ -12,11 +12,11 @@ from pmat._core.dispatch import apply
 from pmat._core.layout import strided
 from pmat._core.matrix import view
 from pmat._facade import PMAT
-from pmat._fusion.fuse import fuse
+from pmat._fusion.fuse import composite
 from pmat._ops.elementwise import Elementwise, all_in_common
 from pmat.backends._interface import DeviceBackend
 
-_FOLD = Elementwise("tokenize", lambda x: x ^ (x >> np.uint64(32)), "{0} ^ ({0} >> 32)", False, all_in_common)
+_FOLD = Elementwise("tokenize", lambda x: x ^ (x >> np.uint64(32)), "{0} ^ ({0} >> 32)", all_in_common)
 _GOLDEN = 0x9E3779B97F4A7C15  # Odd, so that multiplying by it loses nothing.
 _PIECE = 1 << 22
 """Elements hashed at a time, which bounds the memory that their positions take."""
@@ -43,7 +43,7 @@ def fingerprint(x: PMAT) -> str:
     return digest.tobytes().hex()
 
 
-@fuse
+@composite
 def _hashed(bits: PMAT, positions: PMAT, seed: int) -> PMAT:
     # A sum does not care in which order threads finish. The positions make the elements' order count.
     return _stirred(_stirred(positions + seed) ^ bits).sum()

@@ -14,8 +14,8 @@ from pmat._core import deferral, dtypes, transfer, views
 from pmat._core.dtypes import HostArray
 from pmat._core.matrix import Matrix, view
 from pmat._forking import no_fork
-from pmat._ops import reductions
-from pmat._ops.lines import Axes
+from pmat._ops.statistical import sums
+from pmat._ops.statistical.records import Axes
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT
@@ -118,7 +118,7 @@ class NumpyProtocols(Matrix):
     ) -> PMAT:
         """The sum. float32 accumulates in float64. `dtype` is that of the terms and of the result."""
         if dtype is None:
-            return reductions.sum(self, axis, keepdims=keepdims, target=target)
+            return sums.sum(self, axis, keepdims=keepdims, target=target)
         from pmat._numpy_api.reductions import sum_in
 
         return sum_in(dtypes.checked("sum", dtype), cast("PMAT", self), axis, keepdims, target)

@@ -11,7 +11,7 @@ from pmat import _neighbours
 from pmat._core import foreign
 from pmat._core.matrix import Matrix
 from pmat._ops import binary, comparisons, linalg, unary
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmat._core.deferral import recorder
+from pmat._core.deferral import Pending, active_trace
 from pmat._core.dtypes import HostArray
 from pmat._core.matrix import view
 
@@ -19,12 +19,18 @@ _PREFIX = "PMAT("
 
 def shown(matrix: PMAT) -> object:
     """What `str` and `format` show: the NumPy scalar in a matrix of rank 0, or else the `repr`."""
-    return repr(matrix) if matrix.ndim or recorder.get() is not None else matrix.to_numpy()[()]
+    return repr(matrix) if matrix.ndim or active_trace() or _is_abandoned(matrix) else matrix.to_numpy()[()]
+
+
+def _is_abandoned(matrix: PMAT) -> bool:
+    return type(matrix._held) is Pending and matrix._held.future.data is None
 
 
 def describe(matrix: PMAT) -> str:
-    if recorder.get() is not None:
+    if active_trace():
         return f"{_PREFIX}<traced>, shape={matrix.shape}, dtype={matrix.dtype})"
+    if _is_abandoned(matrix):
+        return f"{_PREFIX}<never computed>)"
     options = np.get_printoptions()
     shortened = matrix.size > options["threshold"]
     values = _corners(matrix, options["edgeitems"]) if shortened else matrix.to_numpy()

@@ -38,7 +38,7 @@ _generators: weakref.WeakSet[Generator] = weakref.WeakSet()
 def _renew_locks() -> None:
     """A thread that held a lock at a fork does not exist in the child, and would never release it."""
     for generator in _generators:
-        generator._lock = threading.Lock()
+        generator._lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -93,7 +93,7 @@ class Generator:
 
     def _start(self, typ: str | None, key: tuple[np.uint64, ...], position: int) -> None:
         self._typ, self._key, self._position = typ, key, position
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         _generators.add(self)
 
     @_showing_its_order

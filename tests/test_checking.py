@@ -16,7 +16,7 @@ from pmat._checking import kernels, steps
 from pmat._checking.expected import Expected, exactly
 from pmat._core import dtypes
 from pmat._ops.elementwise import RECORDS
-from pmat._ops.lines import REDUCTIONS, SCANS
+from pmat._ops.statistical.records import REDUCTIONS, SCANS
 from pmat.backends import _selection
 from pmat.backends._cuda.backend import CudaBackend
 from pmat.backends._interface import Backend

@@ -10,7 +10,7 @@ import pytest
 
 import pmat
 from pmat._ops.elementwise import RECORDS
-from pmat._ops.lines import REDUCTIONS, SCANS
+from pmat._ops.statistical.records import REDUCTIONS, SCANS
 from pmat.backends import _selection
 from pmat.backends._cuda.backend import CudaBackend
 from tests import fake_gpu, paths

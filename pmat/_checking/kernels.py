@@ -14,10 +14,10 @@ import numpy as np
 
 from pmat._checking import lines, report, steps
 from pmat._checking.expected import Expected, exactly
-from pmat._core.deferral import Task
 from pmat._core.dtypes import DType, HostArray, quietly
 from pmat._core.layout import Layout, dense
 from pmat._core.program import Function, Operand, Positions, Program, Scalar
+from pmat._core.task import Task
 from pmat.backends._interface import (
     Backend,
     Correlation,

@@ -96,7 +96,8 @@ def evaluate(steps: Sequence[Step], inputs: Sequence[HostArray], shape: Shape, a
         pairs = zip(step.arguments, step.argument_dtypes, strict=True)
         arguments = [cast(values[index], dtype) for index, dtype in pairs]
         if isinstance(step.function, LineFunction):
-            values.append(lines.fused(step.function, step.dtype, arguments[0], shape, axes))
+            ddof = float(arguments[1].value) if arguments[1:] else 0.0
+            values.append(lines.fused(step.function, step.dtype, shape, axes, arguments[0], ddof))
         else:
             values.append(elementwise(step.function, step.dtype, arguments))
     return values

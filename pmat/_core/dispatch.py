@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 
 from pmat._core import dtypes, foreign, transfer
-from pmat._core.deferral import Task, recorder
+from pmat._core.deferral import Pending, active_trace, current_trace
 from pmat._core.dtypes import DType, Promotable
-from pmat._core.failures import FAILURES, blamed
+from pmat._core.failures import FAILURES, blamed, blaming
 from pmat._core.layout import Layout, Order, Shape, dense
 from pmat._core.matrix import Matrix, allocator, overlap, start_together, wrap
 from pmat._core.program import Operand, Scalar
+from pmat._core.task import Task
 from pmat._native import extension
 from pmat._stats import counts
 from pmat.backends import _selection
@@ -112,14 +113,14 @@ def apply(
     for position, convert in plan.conversions:
         arguments[position] = convert(arguments[position])
 
-    trace = recorder.get()
+    trace = active_trace()
     try:
         if target is None:
             if trace is None:
                 out = plan.allocate()
                 counts.allocations += 1
             else:
-                out = trace.promise(plan.out)
+                out = trace.new_buffer(plan.out)
             target = wrap(out, plan.out)
         else:
             out = target._storage
@@ -159,7 +160,9 @@ def apply_each(op: Op, calls: Sequence[tuple[Sequence[Any], Any]], options: Hash
     """
     for operands, target in calls:
         kinds: list[Any] = [each._layout if isinstance(each, Matrix) else type(each) for each in operands]
-        _plan(op, options, target._layout.backend, target._layout, *kinds)
+        plan = _plan(op, options, target._layout.backend, target._layout, *kinds)
+        with blaming(op.name):
+            plan.task.compile()
     for operands, target in calls:
         apply(op, operands, target, False, options)
 
@@ -237,7 +240,8 @@ def _plan(op: Op, options: Hashable, backend: Backend, target: Layout | None, *k
             reads.append((position, operand, op.works_in_place and _steps_alike(operand, out)))
     prepare = partial(op.prepare, operands, options, result, out) if out.size else lambda: do_nothing
     work = op.work(operands, options, result, out) if hasattr(op, "work") else None
-    return _Plan(out, allocate, Task(op.name, out, operands, prepare, work), tuple(conversions), tuple(reads))
+    task = Task(op.name, out, operands, prepare, work, origin=(op, options))
+    return _Plan(out, allocate, task, tuple(conversions), tuple(reads))
 
 
 def do_nothing(*arguments: Any) -> None:
@@ -282,5 +286,5 @@ def check_writable(name: str, dtype: DType, target: Layout) -> None:
 
 
 if extension is not None and not TYPE_CHECKING:
-    extension.connect(apply, _plan, overlap, _fail, _SCALARS, recorder, counts, Matrix)
+    extension.connect(apply, _plan, overlap, _fail, _SCALARS, current_trace, counts, Matrix, Pending)
     apply = extension.apply

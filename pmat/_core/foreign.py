@@ -103,7 +103,7 @@ def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: b
                 f"and converted to native {native}"
             )
         array = _converted(name, array, native)
-    elif not must_share and deferral.recorder.get() is not None:
+    elif not must_share and deferral.active_trace():
         array = array.copy("K")  # It will be read later, when the fused function may have changed it.
 
     backend = _selection.host()

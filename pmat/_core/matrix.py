@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pmat._core import memory
-from pmat._core.deferral import Pending, recorder
+from pmat._core.deferral import Pending, active_trace
 from pmat._core.failures import FAILURES, blamed
 from pmat._core.layout import Layout
 from pmat._stats import counts
@@ -18,23 +18,34 @@ if TYPE_CHECKING:
 
 
 class Matrix:
-    __slots__ = ("__weakref__", "_layout", "_name", "_storage")
+    __slots__ = ("__weakref__", "_held", "_layout", "_name")
 
     _facade: ClassVar[type[PMAT]]
-    _storage: Any
-    """The backend's handle on the first element. It keeps the memory alive, and has a `base` unless it is a
-    whole block of its own. `np.ma` would take an attribute called `_data` for an array."""
+    _held: Any
+    """The `_storage`, unless the matrix was made in a fused call and has not been used since."""
     _layout: Layout
     _name: str | None
+
+    @property
+    def _storage(self) -> Any:
+        """The backend's handle on the first element, or a `Pending` while the call that made it is traced.
+
+        A handle keeps the memory alive, and has a `base` unless it is a whole block of its own.
+        """
+        data = self._held
+        if type(data) is not Pending or ((trace := active_trace()) and trace.mark is data.future.maker):
+            return data
+        if data.future.data is None:
+            raise ValueError("fuse: this matrix comes from a fused call that failed or was only explained")
+        self._held = self._layout.backend.view(data.future.data, self._layout, data.byte_offset)
+        return self._held
 
 
 def wrap(data: Any, layout: Layout) -> PMAT:
     matrix = object.__new__(Matrix._facade)
-    matrix._storage = data
+    matrix._held = data
     matrix._layout = layout
     matrix._name = None
-    if type(data) is Pending:
-        data.held_by(matrix)
     return matrix
 
 
@@ -48,9 +59,9 @@ def allocator(name: str, layout: Layout) -> Callable[[], Any]:
 
 def allocate(name: str, layout: Layout) -> PMAT:
     """A matrix with undefined values."""
-    if (trace := recorder.get()) is not None:
+    if (trace := active_trace()) is not None:
         allocator(name, layout)  # Only for its check.
-        return wrap(trace.promise(layout), layout)
+        return wrap(trace.new_buffer(layout), layout)
     try:
         data = allocator(name, layout)()
     except FAILURES as error:
@@ -63,23 +74,20 @@ def view(matrix: Matrix, layout: Layout, offset: int = 0) -> PMAT:
     """Another layout of the same memory, starting `offset` elements from the first of `matrix`."""
     data, byte_offset = matrix._storage, offset * layout.dtype.itemsize
     if type(data) is Pending:
-        return wrap(Pending(data.promise, data.byte_offset + byte_offset), layout)
+        return wrap(Pending(data.future, data.byte_offset + byte_offset), layout)
     return wrap(layout.backend.view(data, layout, byte_offset), layout)
 
 
 def start_together(first: Any, second: Any, backend: Backend) -> bool:
     """Whether two data begin at one address."""
     if type(first) is Pending or type(second) is Pending:
-        return type(first) is type(second) and (first.promise, first.byte_offset) == (
-            second.promise,
-            second.byte_offset,
-        )
+        return type(first) is type(second) and first == second
     return backend.address(first) == backend.address(second)
 
 
 def overlap(first: Any, first_layout: Layout, second: Any, second_layout: Layout) -> bool:
     if type(first) is Pending or type(second) is Pending:
-        if type(first) is not type(second) or first.promise is not second.promise:
+        if type(first) is not type(second) or first.future is not second.future:
             return False
         return memory.regions_overlap(first.byte_offset, first_layout, second.byte_offset, second_layout)
     if first.base is second.base is None:

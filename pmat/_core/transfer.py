@@ -11,6 +11,7 @@ from pmat._core.failures import FAILURES, blamed
 from pmat._core.layout import Layout, Order, dense
 from pmat._core.matrix import Matrix, allocate, allocator, wrap
 from pmat._core.program import Operand, Program
+from pmat._core.task import Task
 from pmat._stats import counts
 from pmat.backends import _selection
 from pmat.backends._interface import Backend, DeviceBackend, Launch
@@ -73,10 +74,10 @@ def copy_between(name: str, source: Matrix, destination: Matrix) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _copying(old: Layout, new: Layout) -> deferral.Task:
+def _copying(old: Layout, new: Layout) -> Task:
     if old.backend is new.backend:
-        return deferral.Task("copy", new, [old], partial(copier, old, new), copy_program(old, new))
-    return deferral.Task("transfer", new, [old], lambda: partial(_send, old.backend, new))
+        return Task("copy", new, [old], partial(copier, old, new), copy_program(old, new))
+    return Task("transfer", new, [old], lambda: partial(_send, old.backend, new))
 
 
 def _send(sender: Backend, layout: Layout, destination: Any, source: Any) -> None:

@@ -6,54 +6,99 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType
-from typing import Any, Generic, NoReturn, Self, SupportsIndex, TypeVar
-
-import numpy as np
+from typing import Any, Concatenate, Generic, ParamSpec, Self, SupportsIndex, TypeVar, overload
 
 from pmat import _environment
-from pmat._core import deferral, dispatch
-from pmat._core.deferral import Promise
-from pmat._core.failures import FAILURES, blamed
-from pmat._core.layout import Layout
-from pmat._core.matrix import Matrix, allocate
-from pmat._facade import PMAT
+from pmat._core import dispatch
+from pmat._core.deferral import Trace, active_trace
+from pmat._core.matrix import Matrix
+from pmat._fusion.executable import Executable, Spares
 from pmat._fusion.explain import explanation
-from pmat._fusion.group import Source
-from pmat._fusion.schedule import schedule
-from pmat._fusion.trace import Trace, Window
 from pmat._ops import copying
 
+_P = ParamSpec("_P")
+_Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
 
 
-class _Abandoned(PMAT):
-    """What a matrix becomes if it outlives a call that never computed it."""
-
-    __slots__ = ()
-
-    def __getattr__(self, attribute: str) -> NoReturn:
-        if attribute in ("_storage", "_layout"):
-            raise ValueError("fuse: this matrix comes from a fused call that failed or was only explained")
-        raise AttributeError(attribute)
-
-    def __repr__(self) -> str:
-        return "PMAT(<never computed>)"
+def _run(name: str, function: Callable[[], _Result], spares: Spares) -> _Result:
+    if active_trace() or not _environment.fusion_enabled():
+        return function()
+    trace = Trace()
+    result = trace.run(function)
+    Executable(trace.tape()).run(name, trace, spares)
+    return result
 
 
-class Fused(Generic[_Result]):
-    def __init__(self, function: Callable[..., _Result]) -> None:
+def composite(function: Callable[_P, _Result]) -> Callable[_P, _Result]:
+    """Makes one op of a function of others. It is scheduled as a user's is, but keeps no temporaries."""
+
+    @functools.wraps(function)
+    def op(*arguments: _P.args, **keywords: _P.kwargs) -> _Result:
+        return _run(function.__name__, lambda: function(*arguments, **keywords), {})
+
+    return op
+
+
+class Fused(Generic[_P, _Result]):
+    def __init__(self, function: Callable[_P, _Result]) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function, self._name = function, getattr(function, "__name__", type(function).__name__)
-        self._spare: dict[Layout, list[PMAT]] = {}
-        """The temporaries of the last call."""
+        self._function: Any = function
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._spares: Spares = {}
+        self._takes_target = False
+        with suppress(KeyError, ValueError):  # Some built-in functions have no signature.
+            parameter = inspect.signature(function).parameters["target"]
+            self._takes_target = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Self:
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(
+        self: Fused[Concatenate[Any, _Rest], _Result], instance: object, owner: type | None = None
+    ) -> Fused[_Rest, _Result]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        bound = type(self)(self._function.__get__(instance, owner))
-        bound._spare = self._spare
+        bound, method = object.__new__(Fused), self._function.__get__(instance, owner)
+        vars(bound).update(vars(self), _function=method, __wrapped__=method)
         return bound
+
+    @overload
+    def __call__(self, /, *arguments: _P.args, **keywords: _P.kwargs) -> _Result: ...
+    @overload
+    def __call__(self, /, *arguments: Any, target: Any, **keywords: Any) -> _Result: ...
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> _Result:
+        return _run(self._name, lambda: self._call(arguments, keywords), self._spares)
+
+    def explain(self, /, *arguments: Any, **keywords: Any) -> str:
+        """Describe the kernels that a call would run, without running them.
+
+        Args:
+            *arguments: As for the call.
+            **keywords: As for the call, `target` included.
+
+        Returns:
+            A text that lists the kernels, the bytes that they would move, and their source.
+
+        Example:
+            >>> pmat.fuse(lambda x: x * x + 1).explain(pmat.ones(4)).splitlines()[1]
+            'kernel 1: mult, add; shape (4,); reads 32, writes 32'
+        """
+        trace = Trace()
+        result = trace.run(lambda: self._call(arguments, keywords))  # noqa: F841 (held, as a caller would)
+        executable = Executable(trace.tape())
+        temporary_bytes = sum(layout.nbytes for layout, _ in executable.temporaries.values())
+        return explanation(self._name, executable.kernels, temporary_bytes)
+
+    def _call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Result:
+        target = None if self._takes_target else keywords.pop("target", None)
+        result: _Result = self._function(*arguments, **keywords)
+        if target is not None:
+            _deliver(self._name, result, target)
+        return result if target is None else target
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Callable[..., Any], tuple[Any]]:
         name = getattr(self, "__qualname__", "")
@@ -61,7 +106,7 @@ class Fused(Generic[_Result]):
             return fuse, (self._function,)
         # Older protocols would reach the twin by pickling this object again.
         has_twin = isinstance(self._function, FunctionType) and int(protocol) >= 4
-        return (_from_twin, (self._twin,)) if has_twin else name
+        return (fuse, (self._twin,)) if has_twin else name
 
     @functools.cached_property
     def _twin(self) -> FunctionType:
@@ -69,85 +114,12 @@ class Fused(Generic[_Result]):
 
         Each pickler then treats it as it treats any function: by reference, or by value if it is a script's.
         """
-        plain: Any = self._function
+        plain = self._function
         twin = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__, plain.__closure__)
         twin.__kwdefaults__, twin.__doc__ = plain.__kwdefaults__, plain.__doc__
         twin.__name__, twin.__module__ = plain.__name__, plain.__module__
         twin.__qualname__ = f"{plain.__qualname__}._twin"
         return twin
-
-    def __call__(self, *arguments: Any, target: Any = None, **keywords: Any) -> _Result:
-        if deferral.recorder.get() is not None or not _environment.fusion_enabled():
-            return self._call(arguments, keywords, target)
-        trace = Trace()
-        try:
-            result = self._traced(trace, arguments, keywords, target)
-            self._run(trace)
-        except BaseException:
-            _abandon(trace)
-            raise
-        return result
-
-    def explain(self, *arguments: Any, target: Any = None, **keywords: Any) -> str:
-        """The kernels that this call would run, the bytes that they would move, and their source."""
-        trace = Trace()
-        try:
-            result = self._traced(trace, arguments, keywords, target)  # noqa: F841 (held, as a caller would)
-            outline = trace.outline()
-        finally:
-            _abandon(trace)
-        return explanation(self._name, outline, schedule(outline))
-
-    def _traced(
-        self, trace: Trace, arguments: tuple[Any, ...], keywords: dict[str, Any], target: Any
-    ) -> _Result:
-        token = deferral.recorder.set(trace)
-        try:
-            return self._call(arguments, keywords, target)
-        finally:
-            deferral.recorder.reset(token)
-
-    def _call(self, arguments: tuple[Any, ...], keywords: dict[str, Any], target: Any) -> _Result:
-        result = self._function(*arguments, **keywords)
-        if target is not None:
-            _deliver(self._name, result, target)
-        return result if target is None else target
-
-    def _run(self, trace: Trace) -> None:
-        outline, buffers = trace.outline(), trace.buffers.copy()
-        kernels = schedule(outline)
-        # Everything is allocated before the first write, so that running out of memory changes nothing.
-        for buffer in outline.escaping:
-            buffers[buffer] = allocate(self._name, buffers[buffer].layout)._storage
-        idle: dict[Layout, list[PMAT]] = {}
-        in_use: dict[int, PMAT] = {}
-        for kernel in kernels:
-            for buffer in kernel.first_uses:
-                layout = buffers[buffer].layout
-                # Popping the whole list makes it this call's own, whatever other threads do.
-                ready = idle.setdefault(layout, self._spare.pop(layout, []))
-                in_use[buffer] = ready.pop() if ready else allocate(self._name, layout)
-                buffers[buffer] = in_use[buffer]._storage
-            for buffer in kernel.last_uses:
-                idle[in_use[buffer]._layout].append(in_use[buffer])
-
-        def value(source: Source) -> Any:
-            if isinstance(source, Window):
-                return trace.data_of(source, buffers)
-            return trace.scalars[source] if isinstance(source, int) else np.float64(source)
-
-        for kernel in kernels:
-            try:
-                kernel.task.launch(*map(value, kernel.arguments))
-            except FAILURES as error:
-                raise blamed(self._name, kernel.task.out, error) from error
-        self._spare.clear()
-        self._spare.update(idle)
-        for buffer in outline.escaping:
-            for matrix in _holders(trace.buffers[buffer]):
-                matrix._storage = matrix._layout.backend.view(
-                    buffers[buffer], matrix._layout, matrix._storage.byte_offset
-                )
 
 
 def _found_at(module: str, qualified_name: str) -> Any:
@@ -157,23 +129,12 @@ def _found_at(module: str, qualified_name: str) -> Any:
     return found
 
 
-def _from_twin(twin: FunctionType) -> Any:
+def _from_twin(twin: Callable[..., Any]) -> Any:
     name = twin.__qualname__.removesuffix("._twin")
     if _found_at(twin.__module__, twin.__qualname__) is twin:
         return _found_at(twin.__module__, name)
     twin.__qualname__ = name
     return Fused(twin)
-
-
-def _holders(promise: Promise) -> list[Matrix]:
-    return [matrix for holder in promise.holders if (matrix := holder()) is not None]
-
-
-def _abandon(trace: Trace) -> None:
-    for promise in trace.buffers:
-        for matrix in _holders(promise) if type(promise) is Promise else ():
-            del matrix._storage, matrix._layout
-            matrix.__class__ = _Abandoned
 
 
 def _deliver(name: str, result: Any, target: Any) -> None:
@@ -191,10 +152,27 @@ def _deliver(name: str, result: Any, target: Any) -> None:
         copying.assign(name, into, each)
 
 
-def fuse(function: Callable[..., _Result]) -> Fused[_Result]:
+def fuse(function: Callable[_P, _Result]) -> Fused[_P, _Result]:
     """Make a function of PMAT ops run as few kernels as it can, without temporaries between them.
 
-    The result takes `target=`, a tuple if there are several results, and has `explain(*arguments)`.
+    Args:
+        function: A function or method. Matrices have no values inside it, so it cannot branch on them.
+
+    Returns:
+        A function with the same signature, and an `explain(*arguments)`. It also takes `target=`, a tuple if
+        there are several results. If `function` has a parameter of that name, it receives the target itself.
+
+    Raises:
+        TypeError: `function` is not callable, or is a generator or coroutine function.
+
+    Example:
+        >>> @pmat.fuse
+        ... def step(w, gradient, rate):
+        ...     w -= rate * gradient
+        >>> w = pmat.ones(2)
+        >>> step(w, PMAT([1.0, 2.0]), 0.25)
+        >>> w.tolist()
+        [0.75, 0.5]
     """
     if not callable(function):
         raise TypeError(f"fuse: expected a function, got {type(function).__name__}")
@@ -202,4 +180,8 @@ def fuse(function: Callable[..., _Result]) -> Fused[_Result]:
         raise TypeError(
             "fuse: a generator or coroutine runs after its call has returned, so it cannot be fused"
         )
-    return Fused(function)
+    is_twin = isinstance(function, FunctionType) and function.__qualname__.endswith("._twin")
+    return _from_twin(function) if is_twin else Fused(function)
+
+
+fuse.__module__ = "pmat"  # Pickles name it.

@@ -1,206 +1,166 @@
-"""A group: traced steps that one kernel can run, because each element needs only its own line."""
+"""A group: nodes that one kernel can run, because each element needs only its own line."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
-from pmat._core import dtypes, views
+from pmat._core import views
 from pmat._core.dtypes import DType
+from pmat._core.graph import Graph, Node, Value, View
+from pmat._core.kernels import Fusion, LineWork
 from pmat._core.layout import Layout, Shape
-from pmat._core.program import CAST, Function, LineFunction, Operand, Positions, Program, Scalar, Step
-from pmat._fusion.recipes import ONE_PASS, RECIPES
-from pmat._fusion.trace import Node, Outline, Window
-from pmat.backends._interface import Fusion, LineWork
+from pmat._core.program import CAST, Operand, Positions, Step
 
 # Past these a kernel runs short of registers, and takes too long to compile.
 _MOST_ARRAYS, _MOST_VALUES = 16, 160
 
-Source = Window | int | float
-"""Where an input comes from: a window, a place among the call's scalars, or a constant."""
 
-
-@dataclass(frozen=True)
-class _Input:
+class _Input(NamedTuple):
     operand: Operand
-    source: Source
+    source: View | int
 
     @property
     def dtype(self) -> DType:
         return self.operand.dtype
 
 
+class _Member(NamedTuple):
+    value: int
+    out: View
+    """As the kernel walks it."""
+    walks: list[tuple[View, View]]
+    """Each view that the node touches, and the same as the kernel walks it."""
+
+
 class _MisfitError(Exception):
     """The node cannot join this group."""
 
 
-def _is_reduction(value: _Input | Step) -> bool:
-    return isinstance(value, Step) and isinstance(value.function, LineFunction)
-
-
-def count_readers(nodes: Iterable[Node]) -> Counter[int]:
-    return Counter(each.buffer for node in nodes for each in node.arguments if isinstance(each, Window))
-
-
-def can_fuse(node: Node) -> bool:
-    work = node.task.work
-    if isinstance(work, LineWork):
-        return work.function.name in RECIPES and math.prod(work.source.shape[a] for a in work.axes) > 1
-    return work is not None and not any(isinstance(each, Positions) for each in node.task.operands)
+def space_of(node: Node) -> Layout | None:
+    """The elements that the node's kernel walks, if it can be fused."""
+    task = node.call.task
+    if isinstance(work := task.work, LineWork):
+        return work.source if work.steps and math.prod(work.source.shape[a] for a in work.axes) > 1 else None
+    return None if work is None or any(isinstance(each, Positions) for each in task.operands) else task.out
 
 
 class Group:
-    """Its windows all have the group's shape. One value for each line is a window that is broadcast."""
+    """The kernel walks every view in the group's shape. One value for each line is a broadcast view."""
 
-    def __init__(self, outline: Outline, readers: Counter[int], first: Node) -> None:
-        """`readers` counts how often the whole call reads each buffer."""
-        self._outline, self._readers = outline, readers
-        space = first.task.work.source if isinstance(first.task.work, LineWork) else first.out.layout
+    def __init__(self, graph: Graph, space: Layout, cuts_lines: Callable[[LineWork], bool]) -> None:
+        self._graph, self._cuts_lines = graph, cuts_lines
         self._backend, self._shape = space.backend, space.shape
         self._axes: Shape | None = None
         self._is_cut = False
         self._values: list[_Input | Step] = []
-        self._loaded: dict[Window, int] = {}
-        self._written: dict[Window, int] = {}
-        self.nodes: list[Node] = []
+        self._loaded: dict[View, int] = {}
+        self.members: dict[int, _Member] = {}
 
-    def add(self, node: Node) -> bool:
-        """Take the node in as the last step, or return False and stay unchanged."""
-        before = self._axes, self._is_cut, self._values.copy(), self._loaded.copy(), self._written.copy()
+    def with_node(self, number: int) -> Group | None:
+        """This group with the node as its last, if one kernel can run that."""
+        group = copy.copy(self)
+        group._values, group._loaded, group.members = [*self._values], {**self._loaded}, {**self.members}
         try:
-            self._add(node)
+            group._add(number, self._graph.nodes[number])
         except _MisfitError:
-            self._axes, self._is_cut, self._values, self._loaded, self._written = before
-            return False
-        self.nodes.append(node)
-        return True
+            return None
+        fits = len(group._values) <= _MOST_VALUES and len({*group._loaded, *group.stored()}) <= _MOST_ARRAYS
+        return group if fits else None
 
-    def _add(self, node: Node) -> None:
-        work = node.task.work
-        if node.out.layout.backend is not self._backend:
+    def _add(self, number: int, node: Node) -> None:
+        task, out, work = node.call.task, node.call.out, node.call.task.work
+        assert work is not None
+        if out.layout.backend is not self._backend:
             raise _MisfitError
         if isinstance(work, LineWork):
-            value, out = self._add_lines(node, work)
+            self._take_lines(work)
+            shape, written = self._shape, out._replace(layout=work.out.viewed(self._shape, work.out.strides))
         else:
-            assert work is not None
-            value, out = self._add_program(node, work)
-        # Another thread might still need, or also write, what this one would overwrite.
-        self._check_apart(out, (*self._loaded, *self._written))
-        self._written[out] = self._cast(value, out.layout.dtype)
-        if self._count_arrays(node) > _MOST_ARRAYS or len(self._values) > _MOST_VALUES:
-            raise _MisfitError
+            shape, written = out.layout.shape, self._walk(out, out.layout.shape)
+            # Lines that are cut into segments have their result only once the kernel has ended.
+            if self._is_cut and out.layout.size == written.layout.size:
+                raise _MisfitError
+        self._check_overwrite(node, written)
 
-    def _count_arrays(self, node: Node) -> int:
-        """Those loaded, and those that would be stored if the group ended with `node`."""
-        outline, read_here = self._outline, count_readers([*self.nodes, node])
-        stored = {
-            window
-            for window in self._written
-            if outline.promised[window.buffer] is None
-            or window.buffer in outline.escaping
-            or self._readers[window.buffer] > read_here[window.buffer]
-        }
-        return len({*self._loaded, *stored})
+        values, walks = [], [(out, written)]
+        for operand, source in zip(task.operands, node.inputs, strict=True):
+            if isinstance(source, Value):
+                walks.append((source.view, self._walk(source.view, shape)))
+                values.append(self._read(source, walks[-1][1]))
+            else:
+                values.append(self._append(_Input(operand, source)))
+        for step in work.steps:
+            values.append(self._append(step._replace(arguments=tuple(values[a] for a in step.arguments))))
+        if self._values[values[-1]].dtype != (dtype := out.layout.dtype):
+            values.append(self._append(Step(CAST, (values[-1],), (dtype,), dtype)))
+        self.members[number] = _Member(values[-1], written, walks)
 
-    def _add_program(self, node: Node, program: Program) -> tuple[int, Window]:
-        shape = node.out.layout.shape
-        values = [
-            self._read(self._embedded(source, shape))
-            if isinstance(source, Window)
-            else self._input(operand, source)
-            for operand, source in zip(node.task.operands, node.arguments, strict=True)
-        ]
-        out = self._embedded(node.out, shape)
-        if (
-            self._is_cut
-            and out.layout.size == node.out.layout.size
-            and any(map(self._follows_reduction, values))
-        ):
-            raise _MisfitError
-        for step in program.steps:
-            arguments = (values[index] for index in step.arguments)
-            values.append(
-                self.step(step.function, step.dtype, *arguments, argument_dtypes=step.argument_dtypes)
-            )
-        return values[-1], out
-
-    def _add_lines(self, node: Node, work: LineWork) -> tuple[int, Window]:
+    def _take_lines(self, work: LineWork) -> None:
         if work.source.shape != self._shape or self._axes not in (None, work.axes) or self._is_cut:
             raise _MisfitError
         if self._axes is None:
-            # Lines that are cut into segments have their result only once the kernel has ended.
-            self._axes, self._is_cut = work.axes, self._backend.cuts_lines(work)
-        if self._is_cut and work.function.name not in ONE_PASS:
+            self._axes, self._is_cut = work.axes, self._cuts_lines(work)
+        if self._is_cut and work.out.shape == self._shape:
             raise _MisfitError
-        source, *scalars = node.arguments
-        assert isinstance(source, Window)
-        extras = [self._input(*pair) for pair in zip(node.task.operands[1:], scalars, strict=True)]
-        value = RECIPES[work.function.name](self, work, self._read(source), extras)
-        return self._cast(value, work.dtype), node.out._replace(
-            layout=work.out.viewed(self._shape, work.out.strides)
-        )
 
-    def _embedded(self, window: Window, shape: Shape) -> Window:
-        """The window, broadcast to a step's `shape`, as the group's kernel would walk it."""
-        layout, axes = window.layout, self._axes or ()
+    def _walk(self, view: View, shape: Shape) -> View:
+        """The view, broadcast to a node's `shape`, as the group's kernel would walk it."""
+        layout, axes = view.layout, self._axes or ()
         strides = layout.broadcast_strides(shape)
         if shape in (self._shape, tuple(1 if a in axes else n for a, n in enumerate(self._shape))):
-            return window._replace(layout=layout.viewed(self._shape, strides))
+            return view._replace(layout=layout.viewed(self._shape, strides))
         if shape == tuple(n for a, n in enumerate(self._shape) if a not in axes):
             kept = iter(strides)
             spread = tuple(0 if axis in axes else next(kept) for axis in range(len(self._shape)))
-            return window._replace(layout=layout.viewed(self._shape, spread))
+            return view._replace(layout=layout.viewed(self._shape, spread))
         is_reshape = math.prod(shape) == math.prod(self._shape)
         if is_reshape and (reshaped := views.reshaped(layout.viewed(shape, strides), self._shape, "C")):
-            return window._replace(layout=reshaped)
+            return view._replace(layout=reshaped)
         raise _MisfitError
 
-    def _read(self, window: Window) -> int:
-        if window in self._written:
-            return self._written[window]
-        self._check_apart(window, self._written)
-        if window not in self._loaded:
-            self._loaded[window] = self._input(window.layout, window)
-        return self._loaded[window]
+    def _check_overwrite(self, node: Node, written: View) -> None:
+        """Another thread might still need, or also write, what this one would overwrite."""
+        for earlier in node.follows & self.members.keys():
+            for view, walk in self.members[earlier].walks:
+                if walk != written and self._graph.overlap(view, node.call.out):
+                    raise _MisfitError
 
-    def _check_apart(self, window: Window, others: Iterable[Window]) -> None:
-        if any(other != window and self._outline.overlap(other, window) for other in others):
-            raise _MisfitError
+    def _read(self, value: Value, walk: View) -> int:
+        """What the group has computed can be passed on only within a thread."""
+        if producers := [self.members[number] for number in sorted(value.producers & self.members.keys())]:
+            if any(producer.out != walk for producer in producers):
+                raise _MisfitError
+            return producers[-1].value
+        if walk not in self._loaded:
+            self._loaded[walk] = self._append(_Input(walk.layout, walk))
+        return self._loaded[walk]
 
-    def _follows_reduction(self, value: int) -> bool:
-        tainted: set[int] = set()
-        for index, each in enumerate(self._values):
-            if _is_reduction(each) or (isinstance(each, Step) and tainted & {*each.arguments}):
-                tainted.add(index)
-        return value in tainted
-
-    def _input(self, operand: Operand, source: Source) -> int:
-        self._values.append(_Input(operand, source))
+    def _append(self, value: _Input | Step) -> int:
+        self._values.append(value)
         return len(self._values) - 1
 
-    def _cast(self, value: int, dtype: DType) -> int:
-        return value if self._values[value].dtype == dtype else self.step(CAST, dtype, value)
+    def stored(self) -> dict[View, int]:
+        """The views that something outside the group reads, each with its last value."""
+        graph, members = self._graph, self.members
+        wanted = {
+            member.out
+            for number, member in members.items()
+            if number in graph.results or not graph.consumers[number] <= members.keys()
+        }
+        return {member.out: member.value for member in members.values() if member.out in wanted}
 
-    def step(
-        self, function: Function, dtype: DType, *arguments: int, argument_dtypes: tuple[DType, ...] = ()
-    ) -> int:
-        self._values.append(Step(function, arguments, argument_dtypes or (dtype,) * len(arguments), dtype))
-        return len(self._values) - 1
-
-    def constant(self, value: float) -> int:
-        return self._input(Scalar(dtypes.FLOAT64), float(value))
-
-    def written(self) -> list[Window]:
-        return list(self._written)
-
-    def fusion(self, stored: list[Window]) -> tuple[Fusion, list[Source]]:
-        """The kernel that computes only what the `stored` windows need, and the sources of its inputs."""
-        needed = {self._written[window] for window in stored}
+    def fusion(self) -> tuple[Fusion, list[View | int]]:
+        """The kernel, without the values that it need not compute, and the sources of its operands."""
+        stored = self.stored()
+        needed = set(stored.values())
         # Only a kernel that walks lines writes a line's output just once, and it needs a reduction to walk.
-        if self._axes and any(not any(w.layout.strides[axis] for axis in self._axes) for w in stored):
-            needed.add(next(i for i, value in enumerate(self._values) if _is_reduction(value)))
+        if self._axes and any(not any(view.layout.strides[axis] for axis in self._axes) for view in stored):
+            needed.add(
+                next(i for i, each in enumerate(self._values) if isinstance(each, Step) and each.reduces)
+            )
         for index in reversed(range(len(self._values))):
             if index in needed and isinstance(value := self._values[index], Step):
                 needed.update(value.arguments)
@@ -208,16 +168,15 @@ class Group:
         inputs = {index: value for index, value in kept if isinstance(value, _Input)}
         steps = {index: value for index, value in kept if isinstance(value, Step)}
         number = {old: new for new, old in enumerate((*inputs, *steps))}
-        outputs: list[tuple[int, Layout]] = [
-            (number[self._written[window]], window.layout) for window in stored
-        ]
         fusion = Fusion(
             tuple(each.operand for each in inputs.values()),
             tuple(
-                step._replace(arguments=tuple(number[a] for a in step.arguments)) for step in steps.values()
+                step._replace(arguments=tuple(map(number.__getitem__, step.arguments)))
+                for step in steps.values()
             ),
-            tuple(outputs),
+            tuple((number[value], view.layout) for view, value in stored.items()),
             self._axes or (),
             self._is_cut,
         )
-        return fusion, [each.source for each in inputs.values()]
+        first, *others = stored
+        return fusion, [first, *(each.source for each in inputs.values()), *others]

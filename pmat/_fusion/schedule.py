@@ -1,131 +1,94 @@
-"""From a call's outline to the kernels that carry it out, in order."""
+"""From a graph to the kernels that carry it out, in order. Each node tries only a few groups."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from typing import NamedTuple
 
-from pmat._core.deferral import Task
-from pmat._core.layout import Layout
-from pmat._core.program import Program
-from pmat._fusion.group import Group, Source, can_fuse, count_readers
-from pmat._fusion.trace import Node, Outline, Window
-from pmat.backends._interface import Fusion
+from pmat._core.graph import Call, Graph, View
+from pmat._core.kernels import Fusion, LineWork
+from pmat._fusion.group import Group, space_of
 
-
-@dataclass
-class Kernel:
-    names: list[str]
-    task: Task
-    arguments: Sequence[Source]
-    """What the task's launch takes, beginning with the target."""
-    writes: Sequence[Window]
-    reads: Sequence[Window]
-    fusion: Fusion | None = None
-    first_uses: list[int] = field(default_factory=list)
-    last_uses: list[int] = field(default_factory=list)
-    """With `first_uses`, the lifetimes of the promised buffers."""
+_MOST_TRIED = 4
+"""Of the groups that a node depends on, and again of those of its size."""
 
 
-def _windows(sources: Sequence[Source]) -> list[Window]:
-    return [source for source in sources if isinstance(source, Window)]
+class Kernel(NamedTuple):
+    calls: list[Call]
+    fusion: Fusion | None
+    """None for a single call, which runs as it does eagerly."""
+    arguments: list[View | int]
+    """What the launch takes, beginning with the target."""
+
+    @property
+    def writes(self) -> list[View]:
+        return self._views(self.fusion.written_slots if self.fusion else [0])
+
+    @property
+    def reads(self) -> list[View]:
+        return self._views(range(1, len(self.fusion.inputs) + 1 if self.fusion else len(self.arguments)))
+
+    def _views(self, slots: range | list[int]) -> list[View]:
+        return [each for slot in slots if isinstance(each := self.arguments[slot], View)]
 
 
-@lru_cache(maxsize=256)
-def schedule(outline: Outline) -> list[Kernel]:
-    kernels = list(_kernels(outline, _stages(outline, _forwarded(outline))))[::-1]
-    users: dict[int, list[Kernel]] = {}
-    for kernel in kernels:
-        for buffer in {window.buffer for window in _windows(kernel.arguments)}:
-            users.setdefault(buffer, []).append(kernel)
-    for buffer, using in users.items():
-        if outline.promised[buffer] is not None and buffer not in outline.escaping:
-            using[0].first_uses.append(buffer)
-            using[-1].last_uses.append(buffer)
-    return kernels
+@dataclass(eq=False)
+class _Stage:
+    """A kernel in the making. It is deeper than every stage that it depends on."""
+
+    group: Group | None
+    nodes: list[int] = field(default_factory=list)
+    needs: set[_Stage] = field(default_factory=set)
+    depth: int = 0
+    has_dependents: bool = False
+
+    def take(self, number: int, needs: set[_Stage]) -> bool:
+        # With dependents its depth is fixed, and a stage that is no shallower might be among them.
+        if self.has_dependents and any(each.depth >= self.depth for each in needs - {self}):
+            return False
+        group = self.group and self.group.with_node(number)
+        self.group = group or self.group
+        return group is not None
 
 
-def _forwarded(outline: Outline) -> list[Node]:
-    """The nodes, with a temporary replaced by the memory that it is copied to, if nothing else uses that."""
-    nodes = list(outline.nodes)
-    for position in reversed(range(len(nodes))):
-        task, out, (source, *_) = nodes[position].task, nodes[position].out, (*nodes[position].arguments, 0)
-        if not (isinstance(task.work, Program) and not task.work.steps and isinstance(source, Window)):
-            continue
-        if not (
-            outline.promised[source.buffer] is source.layout is out.layout
-            and outline.promised[out.buffer] is None
-        ):
-            continue
-        earlier, later = (_touched(part) for part in (nodes[:position], nodes[position + 1 :]))
-        is_shared = out.buffer in earlier or any(out.buffer in pair for pair in outline.clashes)
-        if not (is_shared or source.buffer in later or source.buffer in outline.escaping):
-            nodes[: position + 1] = [_moved(node, source.buffer, out.buffer) for node in nodes[:position]]
-    return nodes
-
-
-def _touched(nodes: Sequence[Node]) -> set[int]:
-    return {window.buffer for node in nodes for window in _windows((node.out, *node.arguments))}
-
-
-def _moved(node: Node, old: int, new: int) -> Node:
-    def move(window: Window) -> Window:
-        return window._replace(buffer=new) if window.buffer == old else window
-
-    arguments = tuple(move(each) if isinstance(each, Window) else each for each in node.arguments)
-    return Node(node.task, move(node.out), arguments)
-
-
-def _members(stage: Group | Node) -> list[Node]:
-    return stage.nodes if isinstance(stage, Group) else [stage]
-
-
-def _stages(outline: Outline, nodes: Sequence[Node]) -> list[Group | Node]:
-    """Each node goes as early as it may, so that small side computations do not split a large group."""
-
-    def conflict(first: Node, second: Node) -> bool:
-        return any(
-            outline.overlap(first.out, each) for each in _windows((second.out, *second.arguments))
-        ) or any(outline.overlap(second.out, each) for each in _windows(first.arguments))
-
-    stages: list[Group | Node] = []
-    readers = count_readers(nodes)
-    for node in nodes:
-        last = len(stages) - 1
-        while last >= 0 and not any(conflict(member, node) for member in reversed(_members(stages[last]))):
-            last -= 1
-        if not can_fuse(node):
-            stages.insert(last + 1, node)
-        elif not any(isinstance(stage, Group) and stage.add(node) for stage in stages[max(last, 0) :]):
-            group = Group(outline, readers, node)
-            stages.insert(last + 1, group if group.add(node) else node)
-    return stages
-
-
-def _kernels(outline: Outline, stages: Sequence[Group | Node]) -> Iterator[Kernel]:
-    """Last first, since what must be stored depends on what is read later."""
-    wanted = {buffer for buffer, layout in enumerate(outline.promised) if layout is None} | outline.escaping
-    for stage in reversed(stages):
-        if isinstance(stage, Node):
-            kernel = _alone(stage)
-        elif not (stored := [window for window in stage.written() if window.buffer in wanted]):
-            continue
+def schedule(graph: Graph, cuts_lines: Callable[[LineWork], bool]) -> list[Kernel]:
+    """`cuts_lines` says whether some lines are so few and long that a kernel should not take each whole."""
+    stage_of: list[_Stage] = []
+    latest: dict[int, deque[_Stage]] = defaultdict(lambda: deque(maxlen=_MOST_TRIED))
+    for number, node in enumerate(graph.nodes):
+        needs = dict.fromkeys(stage_of[each] for each in sorted(node.follows | node.producers, reverse=True))
+        if (space := space_of(node)) is None:
+            stage = _Stage(None)
         else:
-            kernel = _alone(stage.nodes[0]) if len(stage.nodes) == 1 else _fused(stage, stored)
-        wanted |= {window.buffer for window in kernel.reads}
-        yield kernel
+            deepest = sorted(needs, key=lambda each: -each.depth)[:_MOST_TRIED]
+            tried = dict.fromkeys([*deepest, *reversed(latest[space.size]), *stage_of[-1:]])
+            if (joined := next((each for each in tried if each.take(number, set(needs))), None)) is None:
+                joined = _Stage(Group(graph, space, cuts_lines).with_node(number))
+                latest[space.size].append(joined)
+            stage = joined
+        for earlier in needs.keys() - {stage}:
+            stage.needs.add(earlier)
+            earlier.has_dependents = True
+            stage.depth = max(stage.depth, earlier.depth + 1)
+        stage.nodes.append(number)
+        stage_of.append(stage)
+    return [_kernel(graph, stage) for stage in _in_order(graph, dict.fromkeys(stage_of))]
 
 
-def _alone(node: Node) -> Kernel:
-    reads = _windows(node.arguments) + ([] if node.task.work else [node.out])
-    return Kernel([node.task.name], node.task, (node.out, *node.arguments), [node.out], reads)
+def _in_order(graph: Graph, stages: Iterable[_Stage]) -> list[_Stage]:
+    """Checks of values come first, with what they need, so that as little is written before one fails."""
+    by_depth = sorted(stages, key=lambda stage: stage.depth)
+    urgent: set[_Stage] = set()
+    for stage in reversed(by_depth):
+        if stage in urgent or graph.nodes[stage.nodes[0]].call.task.is_check:
+            urgent |= {stage, *stage.needs}
+    return sorted(by_depth, key=lambda stage: stage not in urgent)
 
 
-def _fused(group: Group, stored: list[Window]) -> Kernel:
-    fusion, sources = group.fusion(stored)
-    out: Layout = stored[0].layout
-    names = [node.task.name for node in group.nodes]
-    task = Task(f"fuse({', '.join(names)})", out, fusion.inputs, partial(out.backend.fused, fusion))
-    arguments = (stored[0], *sources, *stored[1:])
-    return Kernel(names, task, arguments, stored, _windows(sources), fusion)
+def _kernel(graph: Graph, stage: _Stage) -> Kernel:
+    calls = [graph.nodes[number].call for number in stage.nodes]
+    if stage.group and len(calls) > 1:
+        return Kernel(calls, *stage.group.fusion())
+    return Kernel(calls, None, [calls[0].out, *calls[0].arguments])

@@ -10,20 +10,20 @@ enum { POSITION, CONVERTER = 1, READ_LAYOUT = 1, MAY_COINCIDE };
 #define FIELD PyTuple_GET_ITEM
 
 static struct {
-    PyObject *apply, *plan, *overlap, *fail, *scalar_types, *recorder, *counts;
-    PyTypeObject* matrix_type;
+    PyObject *apply, *plan, *overlap, *fail, *scalar_types, *trace, *counts;
+    PyTypeObject *matrix_type, *pending_type;
     PyObject *backend, *launch, *facade, *allocations, *data, *layout, *name;  // Attributes' names.
 } gate;
 
 static PyObject* connect_gate(PyObject* module, PyObject* arguments) {
-    if (!PyArg_ParseTuple(arguments, "OOOOO!O!OO!", &gate.apply, &gate.plan, &gate.overlap, &gate.fail,
-                          &PyDict_Type, &gate.scalar_types, &PyContextVar_Type, &gate.recorder, &gate.counts,
-                          &PyType_Type, &gate.matrix_type) ||
+    if (!PyArg_ParseTuple(arguments, "OOOOO!O!OO!O!", &gate.apply, &gate.plan, &gate.overlap, &gate.fail,
+                          &PyDict_Type, &gate.scalar_types, &PyContextVar_Type, &gate.trace, &gate.counts,
+                          &PyType_Type, &gate.matrix_type, &PyType_Type, &gate.pending_type) ||
         !(gate.backend = PyUnicode_InternFromString("backend")) ||
         !(gate.launch = PyUnicode_InternFromString("launch")) ||
         !(gate.facade = PyUnicode_InternFromString("_facade")) ||
         !(gate.allocations = PyUnicode_InternFromString("allocations")) ||
-        !(gate.data = PyUnicode_InternFromString("_storage")) ||
+        !(gate.data = PyUnicode_InternFromString("_held")) ||
         !(gate.layout = PyUnicode_InternFromString("_layout")) ||
         !(gate.name = PyUnicode_InternFromString("_name"))) {
         return NULL;
@@ -43,10 +43,9 @@ typedef struct {
 typedef enum { FAILED = -1, UNUSUAL, FINE } Outcome;
 
 static Outcome open_matrix(PyObject* matrix, PyObject** layout, PyObject** data) {
-    if (!PyObject_TypeCheck(matrix, gate.matrix_type)) return UNUSUAL;
-    return (*layout = PyObject_GetAttr(matrix, gate.layout)) && (*data = PyObject_GetAttr(matrix, gate.data))
-               ? FINE
-               : FAILED;
+    if (!(*layout = PyObject_GetAttr(matrix, gate.layout)) || !(*data = PyObject_GetAttr(matrix, gate.data)))
+        return FAILED;
+    return Py_IS_TYPE(*data, gate.pending_type) ? UNUSUAL : FINE;
 }
 
 static Outcome find_plan(Call* call, PyObject* const* operands, PyObject* target) {
@@ -54,15 +53,16 @@ static Outcome find_plan(Call* call, PyObject* const* operands, PyObject* target
     if (target == Py_None) {
         call->key[KEY_TARGET] = Py_NewRef(Py_None);
     } else {
+        if (!PyObject_TypeCheck(target, gate.matrix_type)) return UNUSUAL;
         const Outcome outcome = open_matrix(target, &call->key[KEY_TARGET], &call->values[0]);
         if (outcome != FINE) return outcome;
         some_layout = call->key[KEY_TARGET];
     }
     for (Py_ssize_t index = 0; index < call->count; ++index) {
         PyObject **kind = &call->key[KEY_KINDS + index], **value = &call->values[1 + index];
-        const Outcome outcome = open_matrix(operands[index], kind, value);
-        if (outcome == FAILED) return FAILED;
-        if (outcome == FINE) {
+        if (PyObject_TypeCheck(operands[index], gate.matrix_type)) {
+            const Outcome outcome = open_matrix(operands[index], kind, value);
+            if (outcome != FINE) return outcome;
             some_layout = *kind;
             continue;
         }
@@ -176,7 +176,7 @@ static PyObject* run(Call* call, PyObject* target) {
 static PyObject* apply(PyObject* module, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {
     if (!gate.apply) return PyErr_Format(PyExc_RuntimeError, "apply: the gate is not connected");
     PyObject *trace = NULL, *result = NULL;
-    if (PyContextVar_Get(gate.recorder, Py_None, &trace) < 0) return NULL;
+    if (PyContextVar_Get(gate.trace, Py_None, &trace) < 0) return NULL;
     const int is_eager = trace == Py_None;
     Py_DECREF(trace);
 

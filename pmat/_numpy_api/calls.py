@@ -14,7 +14,7 @@ from pmat._core.arguments import unboxed
 from pmat._facade import PMAT
 from pmat._numpy_api import host, ufuncs
 from pmat._numpy_api.adapters import FUNCTIONS, Unsupported
-from pmat.backends._selection import use_backend
+from pmat.backends._selection import on_backend
 
 _OWN = frozenset({PMAT, int, float, np.float32, np.float64})
 _NOT_GIVEN = np._NoValue
@@ -84,8 +84,7 @@ def _adapted(
     places = _places_of_numbers(adapter)
     arguments = tuple(unboxed(name, each) if at in places else each for at, each in enumerate(arguments))
     try:
-        with use_backend(x._layout.backend.name):
-            return adapter(*arguments, **keywords)
+        return on_backend(x._layout.backend, partial(adapter, *arguments, **keywords))
     except Unsupported as what:
         raise _refusal(name, f" {what}") from None
     except TypeError:

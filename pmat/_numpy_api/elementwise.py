@@ -11,7 +11,7 @@ from pmat import _creation
 from pmat._core import arguments, dtypes
 from pmat._core.layout import broadcast_shape
 from pmat._facade import PMAT
-from pmat._fusion.fuse import fuse
+from pmat._fusion.fuse import composite
 from pmat._numpy_api import composed, shapes
 from pmat._numpy_api.adapters import (
     Unsupported,
@@ -37,7 +37,7 @@ def where(condition: Any, *choices: Any) -> PMAT:
 
 
 @adapts(np.select)
-@fuse
+@composite
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> PMAT:
     if len(condlist) != len(choicelist):
         raise ValueError(f"select: there are {len(condlist)} conditions, but {len(choicelist)} choices")
@@ -65,7 +65,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
 
 @adapts(np.round, np.around)
-@fuse
+@composite
 def round(a: Any, decimals: int = 0, out: Any = None) -> PMAT:
     x, places = matrix(a), arguments.integer("round", "decimals", decimals)
     if x.dtype.kind == "f":
@@ -101,7 +101,7 @@ def _rounded_integers(x: PMAT, unit: int) -> PMAT:
 
 
 @adapts(np.fix)
-@fuse
+@composite
 def fix(x: Any, out: Any = None) -> PMAT:
     return delivered("fix", composed.trunc(matrix(x)), out)
 
@@ -172,7 +172,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @adapts(np.isclose)
-@fuse
+@composite
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> PMAT:
     # As in NumPy, a Python number takes the dtype of the other side.
     if type(b) in (int, float):
@@ -183,13 +183,13 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 
 @adapts(np.allclose)
-@fuse
+@composite
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> PMAT:
     return isclose(a, b, rtol, atol, equal_nan).all()
 
 
 @adapts(np.array_equal)
-@fuse
+@composite
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> PMAT:
     x, y = matrix(a1), matrix(a2)
     if x.shape != y.shape:
@@ -198,7 +198,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> PMAT:
 
 
 @adapts(np.array_equiv)
-@fuse
+@composite
 def array_equiv(a1: Any, a2: Any) -> PMAT:
     x, y = matrix(a1), matrix(a2)
     return _creation.zeros((), bool) if broadcast_shape([x.shape, y.shape]) is None else (x == y).all()

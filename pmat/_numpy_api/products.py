@@ -10,7 +10,7 @@ import numpy as np
 from pmat import _creation
 from pmat._core import arguments, dispatch
 from pmat._facade import PMAT
-from pmat._fusion.fuse import fuse
+from pmat._fusion.fuse import composite
 from pmat._numpy_api import reductions, shapes
 from pmat._numpy_api.adapters import (
     Unsupported,
@@ -93,7 +93,7 @@ def outer(a: Any, b: Any, out: Any = None) -> PMAT:
 
 
 @adapts(np.linalg.vecdot)
-@fuse
+@composite
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> PMAT:
     x, y = (shapes.moveaxis(matrix(each), axis, -1) for each in (x1, x2))
     if x.shape[-1] != y.shape[-1]:
@@ -141,7 +141,7 @@ def matrix_norm(x: PMAT, /, *, keepdims: bool = False, ord: Any = "fro") -> PMAT
 
 
 @adapts(np.linalg.vector_norm)
-@fuse
+@composite
 def vector_norm(x: PMAT, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> PMAT:
     if isinstance(ord, str):
         raise ValueError(f"norm: there is no vector norm of order {ord!r}")
@@ -154,4 +154,12 @@ def vector_norm(x: PMAT, /, *, axis: Any = None, keepdims: bool = False, ord: An
         return sizes.min(axis, keepdims=keepdims)
     if ord in (0, 1):
         return (sizes if ord else (sizes != 0).astype(sizes.dtype)).sum(axis, keepdims=keepdims)
-    return (sizes ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))
+    # Relative to the size that counts most, no power overflows, and those that underflow do not matter.
+    leading = (
+        reductions.max(sizes, axis, None, True, 0)
+        if ord > 0
+        else reductions.min(sizes, axis, None, True, math.inf)
+    )
+    unit = (leading.isfinite() & (leading != 0)).where(leading, 1)
+    result = ((floating(x).abs() / unit) ** float(ord)).sum(axis, keepdims=True) ** (1 / float(ord)) * unit
+    return result if keepdims else result.squeeze(axis)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pmat import _creation
-from pmat._core import arguments, dispatch
+from pmat._core import arguments, dispatch, dtypes
 from pmat._core.dtypes import DType
 from pmat._facade import PMAT
-from pmat._fusion.fuse import fuse
+from pmat._fusion.fuse import composite
 from pmat._numpy_api import shapes
 from pmat._numpy_api.adapters import (
     Unsupported,
@@ -24,21 +24,29 @@ from pmat._numpy_api.adapters import (
     flat_if_no_axis,
     floating,
     matrix,
-    operand,
 )
-from pmat._ops import binary, joining, reductions, scans, selection
+from pmat._ops import binary, joining, selection, unary
+from pmat._ops.statistical import extremes, sums, variance
+from pmat._ops.statistical.records import Reduction
 
 _Op = Callable[..., PMAT]
 
 
+def _dtype_for(x: PMAT, dtype: Any, out: Any) -> Any:
+    """Without a `dtype`, NumPy computes in that of an `out` that is a wider float."""
+    is_wider = isinstance(out, PMAT) and (x.dtype, out.dtype) == (dtypes.FLOAT32, dtypes.FLOAT64)
+    return dtypes.FLOAT64 if dtype is None and is_wider else dtype
+
+
 def _in_dtype(op: _Op, x: PMAT, axis: Any, dtype: Any, out: Any, **options: Any) -> PMAT:
     """NumPy's `dtype=` is that of both the terms and the result."""
+    dtype = _dtype_for(x, dtype, out)
     if dtype is None or (checked_dtype(dtype) == x.dtype and x.dtype.kind == "f"):
         return op(x, axis, target=checked_out(out), **options)
     return _with_casts(op, x, axis, checked_dtype(dtype), out, options)
 
 
-@fuse
+@composite
 def _with_casts(op: _Op, x: PMAT, axis: Any, dtype: Any, out: Any, options: dict[str, Any]) -> PMAT:
     result = op(x.astype(dtype, copy=False), axis, **options).astype(dtype, copy=False)
     return delivered(op.__name__, result, out)
@@ -48,7 +56,7 @@ def sum_in(dtype: DType, x: PMAT, axis: Any, keepdims: bool, target: PMAT | None
     """The method `sum` with a `dtype`."""
     if target is not None and not isinstance(target, PMAT):
         raise dispatch.not_a_target("sum", target)
-    return _in_dtype(reductions.sum, x, axis, dtype, target, keepdims=keepdims)
+    return _in_dtype(sums.sum, x, axis, dtype, target, keepdims=keepdims)
 
 
 def _masked(x: PMAT, where: Any, neutral: Any) -> PMAT:
@@ -67,13 +75,13 @@ def sum(
     initial: Any = None,
     where: Any = None,
 ) -> PMAT:
-    total = _in_dtype(reductions.sum, _masked(matrix(a), where, 0), axis, dtype, out, keepdims=keepdims)
+    total = _in_dtype(sums.sum, _masked(matrix(a), where, 0), axis, dtype, out, keepdims=keepdims)
     return total if initial is None else total.add(total.dtype.type(initial), inplace=True)
 
 
 @adapts(np.mean)
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> PMAT:
-    return _in_dtype(reductions.mean, matrix(a), axis, dtype, out, keepdims=keepdims)
+    return _in_dtype(sums.mean, matrix(a), axis, dtype, out, keepdims=keepdims)
 
 
 def _spread(
@@ -127,18 +135,18 @@ def _position(op: _Op, a: Any, axis: Any = None, out: Any = None, *, keepdims: b
 def _truth(
     op: _Op, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = None
 ) -> PMAT:
-    x = _masked(matrix(a), where, op is reductions.all)
+    x = _masked(matrix(a), where, op is extremes.all)
     return op(x, axis, keepdims=keepdims, target=checked_out(out))
 
 
-adapts(np.var)(partial(_spread, reductions.var))
-adapts(np.std)(partial(_spread, reductions.std))
-max = adapts(np.max, np.amax)(partial(_extreme, reductions.max, binary.maximum))
-min = adapts(np.min, np.amin)(partial(_extreme, reductions.min, binary.minimum))
-adapts(np.argmax)(partial(_position, reductions.argmax))
-adapts(np.argmin)(partial(_position, reductions.argmin))
-any = adapts(np.any)(partial(_truth, reductions.any))
-all = adapts(np.all)(partial(_truth, reductions.all))
+adapts(np.var)(partial(_spread, variance.var))
+adapts(np.std)(partial(_spread, variance.std))
+max = adapts(np.max, np.amax)(partial(_extreme, extremes.max, binary.maximum))
+min = adapts(np.min, np.amin)(partial(_extreme, extremes.min, binary.minimum))
+adapts(np.argmax)(partial(_position, extremes.argmax))
+adapts(np.argmin)(partial(_position, extremes.argmin))
+any = adapts(np.any)(partial(_truth, extremes.any))
+all = adapts(np.all)(partial(_truth, extremes.all))
 
 
 @adapts(np.ptp)
@@ -147,16 +155,16 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> PM
 
 
 @adapts(np.count_nonzero)
-@fuse
+@composite
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> PMAT:
     return (matrix(a) != 0).sum(axis, keepdims=keepdims)
 
 
 @adapts(np.average)
-@fuse
+@composite
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
-) -> PMAT | tuple[PMAT, PMAT]:
+) -> PMAT | tuple[PMAT, ...]:
     x = floating(matrix(a))
     axes = arguments.axes("average", axis, x.shape)
     if weights is None:
@@ -170,15 +178,20 @@ def average(
         extents = [extent if each in axes else 1 for each, extent in enumerate(x.shape)]
         shares = shares.transpose(np.argsort(axes).tolist()).reshape(extents)
     shares = shares.astype(np.result_type(x.dtype, shares.dtype), copy=False)
-    total = shares.sum(axes, keepdims=keepdims)
-    result = (x * shares).sum(axes, keepdims=keepdims) / total
-    return (result, _creation.full_like(result, total)) if returned else result
+    # Powers of two change no digit, and keep the products and their sums in range.
+    x_unit = unary.binade(x.abs().max(axes, keepdims=True)) if x.size else 1
+    unit = unary.binade(shares.abs().max(axes, keepdims=True)) if x.size else 1
+    total = (shares / unit).sum(axes, keepdims=True)
+    result = (x / x_unit * (shares / unit)).sum(axes, keepdims=True) / total * x_unit
+    results = [result, _creation.full_like(result, total * unit)] if returned else [result]
+    first, *others = (each if keepdims else each.squeeze(axes) for each in results)
+    return (first, *others) if returned else first
 
 
 @adapts(np.cumsum)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> PMAT:
     x = matrix(a)
-    return _in_dtype(scans.cumsum, *flat_if_no_axis("cumsum", x if x.ndim else x[None], axis), dtype, out)
+    return _in_dtype(sums.cumsum, *flat_if_no_axis("cumsum", x if x.ndim else x[None], axis), dtype, out)
 
 
 @adapts(np.cumulative_sum)
@@ -189,10 +202,12 @@ def cumulative_sum(
         raise ValueError(f"cumulative_sum: shape {np.shape(x)} needs an axis")
     if not include_initial:
         return cumsum(x, axis, dtype, out)
-    sums = cumsum(x, axis, dtype)
-    shape = list(sums.shape)
+    totals = cumsum(x, axis, dtype)
+    shape = list(totals.shape)
     shape[axis or 0] = 1
-    return joining.concatenate([_creation.zeros(shape, sums.dtype), sums], axis or 0, target=checked_out(out))
+    return joining.concatenate(
+        [_creation.zeros(shape, totals.dtype), totals], axis or 0, target=checked_out(out)
+    )
 
 
 # The forms that pass over NaN. Where a line has nothing else, they give NaN without NumPy's warning.
@@ -204,7 +219,7 @@ def _without_nan(a: Any, value: float) -> PMAT:
 
 
 @adapts(np.nansum)
-@fuse
+@composite
 def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> PMAT:
     return sum(_without_nan(a, 0), axis, dtype, out, keepdims)
 
@@ -214,43 +229,42 @@ def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> P
     return cumsum(_without_nan(a, 0), axis, dtype, out)
 
 
-def _terms(a: Any, dtype: Any) -> PMAT:
+def _terms(a: Any, dtype: Any, out: Any) -> PMAT:
     if dtype is not None and checked_dtype(dtype).kind != "f":
         raise Unsupported(f"with dtype {np.dtype(dtype)}")
-    return floating(_creation.asarray(operand(a), dtype))
-
-
-def _count(x: PMAT, axis: Any, keepdims: bool) -> PMAT:
-    return (~x.isnan()).astype(x.dtype).sum(axis, keepdims=keepdims)
+    return floating(_creation.asarray(x := matrix(a), _dtype_for(x, dtype, out)))
 
 
 @adapts(np.nanmean)
-@fuse
+@composite
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> PMAT:
-    x = _terms(a, dtype)
-    return nansum(x, axis, keepdims=keepdims).divide(_count(x, axis, keepdims), target=checked_out(out))
+    x = _terms(a, dtype, out)
+    length = math.prod(x.shape[each] for each in arguments.axes("nanmean", axis, x.shape))
+    count = (~x.isnan()).astype(x.dtype).sum(axis, keepdims=keepdims)
+    total = _without_nan(x, 0).sum(axis, keepdims=keepdims)
+    # A sum may overflow where a mean does not.
+    by_mean = _without_nan(x, 0).mean(axis, keepdims=keepdims) * (length / count)
+    return total.isfinite().where(total / count, by_mean, target=checked_out(out))
 
 
-@adapts(np.nanvar)
-@fuse
-def nanvar(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+@composite
+def _nan_spread(
+    record: Reduction,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
 ) -> PMAT:
-    x = _terms(a, dtype)
-    squares = x.isnan().where(0, (x - nanmean(x, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
-    freedom = _count(x, axis, keepdims) - float(ddof)
-    return (freedom > 0).where(squares / freedom, math.nan, target=checked_out(out))
+    return record.run(_terms(a, dtype, out), axis, keepdims, checked_out(out), ddof)
 
 
-@adapts(np.nanstd)
-@fuse
-def nanstd(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
-) -> PMAT:
-    return nanvar(a, axis, dtype, None, ddof, keepdims).sqrt(target=checked_out(out))
+adapts(np.nanvar)(partial(_nan_spread, variance.NANVAR))
+adapts(np.nanstd)(partial(_nan_spread, variance.NANSTD))
 
 
-@fuse
+@composite
 def _nan_extreme(
     extreme: _Op, neutral: float, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False
 ) -> PMAT:

@@ -12,7 +12,7 @@ import numpy as np
 from pmat._core import arguments, dtypes
 from pmat._core.dtypes import DType, Promotable
 from pmat._facade import PMAT
-from pmat._fusion.fuse import fuse
+from pmat._fusion.fuse import composite
 from pmat._numpy_api import composed, products, reductions, shapes
 from pmat._numpy_api.adapters import (
     Unsupported,
@@ -25,7 +25,7 @@ from pmat._numpy_api.adapters import (
     operand,
 )
 from pmat._ops import binary, comparisons, copying, indices, selection, unary
-from pmat._ops import reductions as reduce
+from pmat._ops.statistical import exponentials
 
 _Op = Callable[..., PMAT]
 
@@ -100,7 +100,7 @@ _REDUCTIONS: dict[np.ufunc, _Op] = {
     np.fmin: reductions.nanmin,
     np.logical_and: reductions.all,
     np.logical_or: reductions.any,
-    np.logaddexp: lambda x, axis, out, keepdims=False: reduce.logsumexp(
+    np.logaddexp: lambda x, axis, out, keepdims=False: exponentials.logsumexp(
         x, axis, keepdims=keepdims, target=out
     ),
 }
@@ -140,7 +140,7 @@ def _call(
     return in_order(ufunc.__name__, result, arguments.order(ufunc.__name__, order))
 
 
-@fuse
+@composite
 def _general_call(
     ufunc: np.ufunc, operands: list[Any], out: PMAT | None, where: Any, casting: Any, dtype: Any
 ) -> PMAT:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pmat._core.dispatch import apply, as_matrix
-from pmat._ops.elementwise import Data, all_in_common, define, like
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import all_in_common, define, like
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT

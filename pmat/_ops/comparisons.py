@@ -11,7 +11,8 @@ import numpy as np
 from pmat._core import dtypes
 from pmat._core.dispatch import apply, as_matrix
 from pmat._core.dtypes import DType, Promotable
-from pmat._ops.elementwise import Data, Elementwise, define
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import Elementwise, define
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT

@@ -82,7 +82,11 @@ def _without_leading_ones(source: PMAT, rank: int) -> PMAT:
 def _write(name: str, destination: PMAT, source: PMAT) -> PMAT:
     layout = destination._layout
     # A scalar travels with the launch. In a fused function, a matrix's value is not there to be taken.
-    if source.device_id is None and not source.ndim and not deferral.is_awaited(source):
+    if (
+        source.device_id is None
+        and not source.ndim
+        and not deferral.is_awaited(source._storage, source._layout)
+    ):
         return apply(_Assignment(name), (source.dtype.type(source._storage[()]),), destination, False, layout)
     if source._layout.backend is not layout.backend:
         _check_broadcast(name, source._layout, layout)

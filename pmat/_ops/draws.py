@@ -26,7 +26,6 @@ Parameters: TypeAlias = tuple[Any, ...]
 class Distribution(Function):
     """Its operands are the key's two words, the position, and its parameters. Its code takes the dtype."""
 
-    transcendental: bool = False
     works_in_place: ClassVar[bool] = False
 
     def infer(self, operands: Sequence[Operand], options: tuple[Shape, DType]) -> Result:

@@ -7,18 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pmat._core import dtypes
 from pmat._core.dispatch import Result, promotable
 from pmat._core.dtypes import DType, Promotable
 from pmat._core.layout import Layout, Order, Shape, broadcast_shape
-from pmat._core.matrix import Matrix
 from pmat._core.program import Function, Operand, Program, Step
 from pmat.backends._interface import Launch
-
-Data: TypeAlias = Matrix | ArrayLike
-"""A matrix, a scalar, or anything that `np.asarray` takes."""
 
 DTypeRule: TypeAlias = Callable[[Sequence[Promotable]], tuple[DType, ...]]
 """From the operands' types to the dtypes they are used in, then the result's. May raise `TypeError`."""
@@ -70,7 +65,7 @@ def define(
     if rule is None:
         assert isinstance(numpy, np.ufunc)
         rule = like(numpy)
-    RECORDS[name] = Elementwise(name, numpy, code, transcendental, rule)
+    RECORDS[name] = Elementwise(name, numpy, code, rule, transcendental=transcendental)
     return RECORDS[name]
 
 

@@ -13,7 +13,7 @@ from pmat._core.dispatch import NamedOp, Result, apply
 from pmat._core.layout import Layout, Order
 from pmat._core.matrix import Matrix, view
 from pmat._ops import indices
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends._interface import Launch, Lookup
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from pmat._core import arguments, dtypes
 from pmat._core.dispatch import NamedOp, Result, apply, as_matrices
 from pmat._core.layout import Layout
 from pmat._core.program import Scalar
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends._interface import Correlation, Crop, Launch
 
 if TYPE_CHECKING:

@@ -15,8 +15,9 @@ from pmat._core.failures import FAILURES, blamed
 from pmat._core.layout import Layout, Shape, dense
 from pmat._core.matrix import Matrix, wrap
 from pmat._core.program import LineFunction
+from pmat._core.task import Task
 from pmat._native import extension
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends._interface import DeviceBackend, LineWork
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def check_range(name: str, indices: PMAT, shape: Shape, axis: int) -> None:
         return
     check = _checking(name, indices._layout, shape, axis)
     try:
-        if deferral.is_awaited(indices):
+        if deferral.is_awaited(indices._storage, indices._layout):
             deferral.submit(check, indices._storage)
         else:
             check.launch(indices._storage)
@@ -85,26 +86,25 @@ def check_range(name: str, indices: PMAT, shape: Shape, axis: int) -> None:
 
 
 @lru_cache(maxsize=256)
-def _checking(name: str, layout: Layout, shape: Shape, axis: int) -> deferral.Task:
+def _checking(name: str, layout: Layout, shape: Shape, axis: int) -> Task:
     """Its target is the indices, so that a fused call runs it between their writer and their readers."""
     extent, find_reach = shape[axis], _reach_finder(layout)
 
     def check(data: Any) -> None:
         if find_reach(data) < extent:
             return
-        with deferral.suspended():
-            values = wrap(data, layout).to_numpy().ravel().tolist()
+        values = deferral.untraced(wrap(data, layout).to_numpy).ravel().tolist()
         stray = next(index for index in values if not -extent <= index < extent)
         raise IndexError(f"{name}: index {stray} is out of range for axis {axis} of shape {shape}")
 
-    return deferral.Task("check indices", layout, (), lambda: check)
+    return Task("check indices", layout, (), lambda: check, is_check=True)
 
 
 def _numpy_reach(indices: HostArray, axes: Shape, ddof: float) -> Any:
     return np.uint64(max(int(np.maximum.reduce(indices, None)), -1 - int(np.minimum.reduce(indices, None))))
 
 
-_REACH = LineFunction("reach", _numpy_reach, "pm::Reach<{source}>", transcendental=False, positional=False)
+_REACH = LineFunction("reach", _numpy_reach, "pm::Reach<{source}>")
 """The most places that an index lies from its end of the axis: i for i, and also for -1 - i."""
 
 

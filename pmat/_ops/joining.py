@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pmat._core import arguments, dtypes, transfer
 from pmat._core.dispatch import NamedOp, Result, apply, as_matrices
 from pmat._core.layout import Layout
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends._interface import Launch
 
 if TYPE_CHECKING:

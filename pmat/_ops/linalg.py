@@ -12,7 +12,7 @@ from pmat._core.layout import Layout, dense
 from pmat._core.matrix import Matrix, allocate
 from pmat._core.program import Program, Scalar, Step
 from pmat._ops import binary
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends._interface import Launch
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from pmat._core.dispatch import apply, as_matrices
 from pmat._core.layout import Layout
 from pmat._core.matrix import Matrix, view
 from pmat._ops import binary
-from pmat._ops.elementwise import Data, Elementwise
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import Elementwise
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT

@@ -15,7 +15,7 @@ from pmat._core import arguments, dispatch, dtypes
 from pmat._core.dispatch import NamedOp, Result, apply, as_matrices, promotable
 from pmat._core.layout import Layout, Shape, broadcast_shape
 from pmat._ops import indices
-from pmat._ops.elementwise import Data
+from pmat._ops.declaration import Data
 from pmat.backends._interface import Launch, Scatter
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ from pmat._core import dtypes
 from pmat._core.dispatch import apply
 from pmat._core.dtypes import DType, Promotable
 from pmat._ops import binary
-from pmat._ops.elementwise import Data, all_in_common, define
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import all_in_common, define
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT

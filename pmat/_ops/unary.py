@@ -8,7 +8,8 @@ import numpy as np
 
 from pmat._core.dispatch import apply
 from pmat._ops import numpy_gamma
-from pmat._ops.elementwise import Data, all_in_common, define, like
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import Elementwise, all_in_common, define, like
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT
@@ -192,3 +193,16 @@ _INVERT = define("invert", np.invert, "pm::invert({0})")
 def invert(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`~x`: logical for bool, bitwise for integers."""
     return apply(_INVERT, (x,), target, inplace)
+
+
+def _numpy_binade(x: Any) -> Any:
+    power = np.maximum(np.ldexp(x.dtype.type(0.5), np.frexp(x)[1]), np.finfo(x.dtype).smallest_normal)
+    return np.where(np.isfinite(x) & (x != 0), power, 1)
+
+
+_BINADE = Elementwise("binade", _numpy_binade, "pm::binade({0})", like(np.exp))
+
+
+def binade(x: Data) -> PMAT:
+    """The power of two that brings the size of `x` into [1, 2), as far as a normal float can, or else 1."""
+    return apply(_BINADE, (x,), None, False)

@@ -21,7 +21,7 @@ def gather_by(map: Callable[[Program, Sequence[Operand], Layout], Launch], looku
 
     element = _render.type_name(table.dtype)
     code = f"((const pm::Stored<{element}>*){{0}})[pm::wrap_index({{1}}, {{3}}) * {{4}} + {{2}}]"
-    step = Step(Function("gather", _never, code, False), (0, 1, 2, 3, 4), (UINT64, *[INT64] * 4), table.dtype)
+    step = Step(Function("gather", _never, code), (0, 1, 2, 3, 4), (UINT64, *[INT64] * 4), table.dtype)
     launch = map(Program(tuple(operand.dtype for operand in operands), (step,), out.dtype), operands, out)
     extent, stride = table.shape[axis], table.strides[axis]
     return lambda target, source, chosen: launch(target, source, chosen, 0, extent, stride)

@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 
 from pmat._core.dtypes import DType
-from pmat._core.program import LineFunction, Operand, Program, Scalar, Step
+from pmat._core.program import Operand, Program, Scalar, Step
 from pmat.backends._interface import Correlation, Fusion, LineWork, Scatter
 
-STATE_BYTES = 32
+STATE_BYTES = 40
 """The most that a reducer's state takes, as `state_bytes` in reducers.h asserts."""
 
 LARGEST_NARROW_INDEX = 2**31 - 2**20
@@ -83,7 +83,7 @@ def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
     """`struct Fused`, as fused.h describes it."""
     steps = dict(enumerate(fusion.steps, len(fusion.inputs)))
     types = [*(each.dtype for each in fusion.inputs), *(step.dtype for step in fusion.steps)]
-    reductions = [index for index, step in steps.items() if isinstance(step.function, LineFunction)]
+    reductions = [index for index, step in steps.items() if step.reduces]
     # For each value that a whole line shares, how many reductions must end before it is known.
     shared = {index: 0 for index, each in enumerate(fusion.inputs) if fusion.is_same_along_lines(each)}
     for index, step in steps.items():
@@ -102,7 +102,7 @@ def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
         return [index for index in steps if index in needed and index not in shared]
 
     # The passes over the elements: one for each reduction, and then the one that writes.
-    passes = [needed_for(steps[index].arguments) for index in reductions]
+    passes = [needed_for(steps[index].arguments[:1]) for index in reductions]
     passes.append(needed_for(value for value, _ in fusion.outputs))
     costly = (i for i in reversed(steps) if steps[i].function.transcendental)
     kept = next((i for i in costly if sum(i in each for each in passes) > 1), None) if keeps else None
@@ -117,10 +117,16 @@ def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
                 value = f"kept = {value}" if number == keeping else f"recalls ? kept : {value}"
             yield f"const {type_name(types[index])} v{index} = {value};"
 
+    def reducer(step: Step) -> str:
+        return step.function.code.format(
+            source=type_name(step.argument_dtypes[0]), result=type_name(step.dtype)
+        )
+
     def known_after(count: int) -> list[str]:
         def source(index: int) -> str:
             if index in reductions:
-                return "result"
+                _, *ddof = steps[index].arguments
+                return f"{reducer(steps[index])}::finish(state, length, {names[ddof[0]] if ddof else 0})"
             return _expression(steps[index], names, types) if index in steps else f"v{index}"
 
         return [f"{names[index]} = {source(index)};" for index in fields if shared[index] == count]
@@ -135,10 +141,9 @@ def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
     parts.append(_method(f"PM_FN void start(pm::i64 line, {operands})", known_after(0)))
     for number, index in enumerate(reductions):
         step, phase = steps[index], f"pm::Phase<{number}>"
-        (argument,), (source,), result = step.arguments, step.argument_dtypes, type_name(step.dtype)
-        reducer = step.function.code.format(source=type_name(source), result=result)
+        argument, source = step.arguments[0], step.argument_dtypes[0]
         term = [*computing(number), f"return {_as(source, names[argument], types[argument])};"]
-        parts.append(f"    static {reducer} reducer({phase});\n")
+        parts.append(f"    static {reducer(step)} reducer({phase});\n")
         parts.append(
             _method(
                 f"PM_FN {type_name(source)} term({phase}, pm::i64 line, {keepsake}{operands}) const", term
@@ -146,7 +151,8 @@ def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
         )
         parts.append(
             _method(
-                f"PM_FN void settle({phase}, pm::i64 line, {result} result, {operands})",
+                f"PM_FN void settle({phase}, pm::i64 line, {reducer(step)}::State state, pm::i64 length, "
+                f"{operands})",
                 known_after(number + 1),
             )
         )

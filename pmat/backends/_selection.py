@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
 
 from pmat import _environment
 from pmat._core.failures import blaming
 from pmat._forking import no_fork
 from pmat.backends._interface import Backend
 from pmat.errors import BackendError
+
+_T = TypeVar("_T")
 
 _started: dict[str, Backend] = {}
 _chosen_for_process: Backend | None = None
@@ -117,6 +120,13 @@ def use_backend(name: str) -> Iterator[None]:
         yield
     finally:
         _chosen_for_context.reset(token)
+
+
+def on_backend(backend: Backend, function: Callable[[], _T]) -> _T:
+    """As `use_backend`, but in a copy of the context, so that not even Ctrl-C can leave it in force."""
+    context = copy_context()
+    context.run(_chosen_for_context.set, backend)
+    return context.run(function)
 
 
 def get_backend() -> str:

@@ -1,10 +1,12 @@
 """Fused functions against the same functions run eagerly."""
 
+import contextvars
 import gc
 import pickle
 import re
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -431,3 +433,122 @@ def test_a_fused_group_is_one_launch(stand_in):
             print(read_counters().pending)
     """
     assert output_of(script, **stand_in, PMAT_BACKEND="cuda") == "1\n2"
+
+
+LONG_VIEWS = [
+    lambda x, n: x[:n],
+    lambda x, n: x[:n][::-1],
+    lambda x, n: x[1 : n + 1],
+    lambda x, n: x[n : 2 * n],
+    lambda x, n: x[::-1][:n],
+    lambda x, n: x[: 2 * n : 2],
+    lambda x, n: x[1 : 2 * n : 2],
+    lambda x, n: x[::-3][:n],
+]
+LONG_MOVES = [
+    lambda a, b: a + b,
+    lambda a, b: a.add(b, inplace=True),
+    lambda a, b: a.add(1, target=b),
+    lambda a, b: a.cumsum(0),
+    lambda a, b: a.cumsum(0, target=b),
+    lambda a, b: a - b.max(),
+    lambda a, b: b.overwrite(a),
+    lambda a, b: a[::-1],
+]
+
+
+@pytest.mark.parametrize(
+    ("way", "examples"), [(paths.PLAIN, 500), (paths.COMPILED, 12), (paths.UNPOOLED, 12)]
+)
+def test_random_programs_over_reversed_and_strided_views_of_many_pages(way, examples):
+    rng = harness.generator(way)
+    for _ in range(examples):
+        n, picks = rng.choice([3, 514, 2100]), rng.integers(99, size=(rng.integers(2, 7), 3))
+        views = rng.choice(LONG_VIEWS, 4)
+
+        def program(x, n=n, picks=picks, views=views):
+            made = x * 2  # Half the views are of memory that the call makes.
+            live = [view(base, n) for view, base in zip(views, (x, made, x, made), strict=True)]
+            for move, *chosen in picks:
+                live.append(LONG_MOVES[move % len(LONG_MOVES)](*(live[each % len(live)] for each in chosen)))
+            return (live[-1], live[1]) if n % 2 else (live[-1], made)
+
+        with paths.entered(way):
+            compare(program, values(3 * n, dtype="int64"))
+
+
+def test_steps_on_a_long_reversed_view_keep_their_order(path):
+    assert pmat.fuse(lambda r: r.add(1, inplace=True).cumsum(0))(pmat.ones(514)[::-1])[-1].item() == 1028
+
+
+def test_a_function_that_names_target_receives_it(path):
+    @pmat.fuse
+    def loss(x, target=None):
+        return ((x - target) ** 2).sum()
+
+    x, wanted = PMAT([1.0, 5.0]), PMAT([1.0, 2.0])
+    assert (loss(x, target=wanted).item(), wanted.tolist()) == (9, [1, 2])
+    assert loss.explain(x, target=wanted).startswith("loss: 1 kernel")
+    assert pmat.fuse(pmat.negative)(x, target=wanted).tolist() == wanted.tolist() == [-1, -5]
+
+
+def test_a_failure_to_compile_or_allocate_comes_before_the_first_write(path, monkeypatch):
+    a = pmat.ones(11)
+
+    @pmat.fuse
+    def step(a, then):
+        a += 1
+        return then(a)
+
+    with pytest.raises(MemoryError, match=r"^step: out of memory"):
+        step(a, lambda a: np.broadcast_to(a, (2**50, 11)).cumsum(0))
+    monkeypatch.setattr(
+        type(a._layout.backend), "scan", mock.Mock(side_effect=pmat.BackendError("no compiler"))
+    )
+    with pytest.raises(pmat.BackendError, match=r"^step: no compiler$"):
+        step(a, lambda a: a[1:].cumsum(0))
+    assert_same_bits(a, np.ones(11))
+
+
+def test_a_later_failure_says_what_may_have_changed(path):
+    @pmat.fuse
+    def step(a, i):
+        a += 1
+        return a[i.add(5, inplace=True)]
+
+    a = pmat.ones(3)
+    with pytest.raises(IndexError, match=r"^getitem: index 5 .*may have changed: add \(int64 \(1,\)\)$"):
+        step(a, PMAT([0]))
+    assert_same_bits(a, np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [np.nanstd, np.nanvar, np.nanmean, lambda x: np.average(x, weights=x), lambda x: np.linalg.norm(x, 3)],
+)
+def test_numpys_functions_keep_no_temporaries(call):
+    x = pmat.ones(2**20)
+    before = pmat.memory_stats()["bytes_in_use"]
+    call(x)
+    assert pmat.memory_stats()["bytes_in_use"] <= before
+
+
+def test_a_kernel_with_many_kinds_of_reducer_fits_in_shared_memory(cuda):
+    def statistics(x):
+        typed = [x.astype(dtype) for dtype in ("float32", "float64", "int32")]
+        names = ("sum", "mean", "norm", "var", "std", "min", "max")
+        return sum(getattr(each, name)(1) for each in typed for name in names)
+
+    compare(statistics, values(2, 9000), kernels=1, rtol=1e-6)
+
+
+def test_what_a_fused_function_sets_or_starts_outlives_its_trace():
+    setting = contextvars.ContextVar("setting")
+
+    def function():
+        setting.set(1)
+        return contextvars.copy_context()  # As a task that it starts would.
+
+    inherited = pmat.fuse(function)()
+    assert setting.get() == 1
+    assert inherited.run(lambda: pmat.ones(2).sum().item()) == 2

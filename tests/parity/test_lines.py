@@ -5,7 +5,7 @@ import pytest
 
 import pmat
 from pmat import PMAT
-from pmat._ops.lines import REDUCTIONS, SCANS
+from pmat._ops.statistical.records import REDUCTIONS, SCANS
 from tests.parity import harness
 from tests.parity.lines_reference import reference
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import atexit
 import ctypes
 import gc
+import operator
 import os
 import threading
 from collections.abc import Callable, Container
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pmat._core.dtypes import quietly
 from pmat.backends._cuda import driver
@@ -74,13 +75,15 @@ class Device:
             with self._lock:
                 if self._exiting_thread and self._exiting_thread != threading.get_ident():
                     raise SystemExit  # Ends a thread without a word.
-                # A thread that ends with a context pushed aborts the process. The push is inside the `try`
-                # so that Ctrl-C cannot land between the two.
+                # A thread that ends with a context pushed aborts the process. C takes these steps, so that an
+                # interrupt can land only before all, after all, or inside the function.
+                steps = iter((context.push, partial(function, *arguments), context.pop))
                 try:
-                    context.push()
-                    return function(*arguments)
+                    _, result, _ = map(operator.call, steps)
                 finally:
-                    context.pop()
+                    if operator.length_hint(steps) == 1:
+                        context.pop()
+                return cast("_T", result)
         except self.cuda.MemoryError as error:
             raise MemoryError(f"cuda:{self.index} is out of memory") from error
         except self.cuda.Error as error:

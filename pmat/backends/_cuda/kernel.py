@@ -129,12 +129,13 @@ def power_of_two_from(value: int) -> int:
 def by_alignment(build: Callable[[int], Launch], width: int, packed: Mapping[int, int]) -> Launch:
     """A launch that uses packs of `width` when the addresses are aligned for them, else single elements.
 
-    `build` makes the launch for a width, on first need. `packed` maps the position of each operand that moves
+    `build` makes the launch for a width. `packed` maps the position of each operand that moves
     in packs to its element size. A plan knows strides but not addresses, so this is settled at each launch.
     """
     if width == 1:
         return build(1)
     built = functools.cache(build)
+    built(width)  # The usual case is compiled now, so that a fused call can fail before it writes.
     masks = [(position, width * itemsize - 1) for position, itemsize in packed.items()]
 
     def launch(*arguments: Any) -> object:

@@ -66,8 +66,8 @@ def _finish_work(device: Device) -> None:
 class _Lease(weakref.ref[Pointer]):
     """Joins a free list when its pointer dies. A `__del__` would run Python code, and swallow a Ctrl-C."""
 
-    __slots__ = ("block",)
-    block: Block
+    block: Block | None = None
+    """None only if Ctrl-C came as the lease was being made."""
 
 
 def _size_class(nbytes: int) -> int:
@@ -122,7 +122,7 @@ class Pool:
             # Other threads take blocks too, so only `pop` can tell when the list is empty.
             with suppress(IndexError):
                 while True:
-                    block = free.pop().block
-                    self._device.cuda.Context.synchronize()  # Queued work may still be using the block.
-                    block.allocation.free()
-                    self._blocks.remove(block)
+                    if block := free.pop().block:
+                        self._device.cuda.Context.synchronize()  # Queued work may still be using the block.
+                        block.allocation.free()
+                        self._blocks.remove(block)

@@ -38,8 +38,9 @@ class Stream:
     def follow(self, other: Stream, work: int) -> None:
         """Wait for `other`, of the same device, unless its work number `work` is known to come first."""
         if other is not self and self._waited_for.get(other, 0) < work:
-            event, self._waited_for[other] = other._mark()
+            event, marked = other._mark()
             event.hold_back(self.handle)
+            self._waited_for[other] = marked
 
     def hold_back(self, handle: int) -> None:
         """Make another library's stream wait for all that is queued here."""
@@ -105,7 +106,6 @@ def _order(stream: Stream, pointer: Pointer, *, writes: bool) -> None:
     if writes:
         for reader, work in block.reads.items():
             stream.follow(reader, work)
-        block.reads.clear()
-        block.last_write = stream, stream.queued
+        block.last_write, block.reads = (stream, stream.queued), {}
     else:
         block.reads[stream] = stream.queued

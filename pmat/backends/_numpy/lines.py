@@ -21,8 +21,6 @@ _WIDEST_BUNDLE, _WIDEST_FUSED_BUNDLE = 1024, 256  # As in cpu_lines.h.
 _PIECE_ALONG, _PIECE_ACROSS = 4096, 64  # Both keep a piece in cache for a second pass.
 _BUNDLE_IN_CACHE = 1 << 15  # Elements.
 _ENOUGH_TASKS = 32  # Fixed, so that results do not depend on the number of threads.
-_BY_HAND = ("sum", "mean", "norm", "min", "max", "argmin", "argmax")
-"""cpu_runs.h has these for floats, and is quick on even short lines."""
 _SMALLEST_CUT = 1 << 20
 
 
@@ -68,7 +66,7 @@ def _line_table(
 
 def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     lines = _geometry.lines(work, is_scan=False)
-    is_by_hand = work.function.name in _BY_HAND and work.source.dtype.kind == "f"
+    is_by_hand = work.function.has_run_kernel and work.source.dtype.kind == "f"
     is_run = is_by_hand and len(lines.reduced) == lines.reduced[0].strides[0] == 1
     lines, along, vectorised = _walk(lines, SHORT) if is_run else _walk(lines)
     # Bytes go by several times as fast as floats.

@@ -11,7 +11,7 @@ import numpy as np
 from pmat._core import dtypes
 from pmat._core.dtypes import QUIET, HostArray, quietly
 from pmat._core.layout import Layout, Shape
-from pmat._core.program import LineFunction, Operand, Positions, Program, Step
+from pmat._core.program import Operand, Positions, Program, evaluate
 from pmat._native import extension
 from pmat.backends._interface import Crop, Fusion, Launch, LineWork, Lookup, Scatter
 
@@ -47,16 +47,6 @@ def map(program: Program, operands: Sequence[Operand]) -> Launch:
     return partial(quietly, _map_in_blocks, program, operands)
 
 
-def _evaluate(steps: Sequence[Step], values: list[Any], shape: Shape = (), axes: Shape = ()) -> None:
-    """Append each step's value. `shape` and `axes` are for reductions."""
-    for step in steps:
-        pairs = zip(step.arguments, step.argument_dtypes, strict=True)
-        inputs: list[Any] = [dtypes.cast(values[index], dtype) for index, dtype in pairs]
-        if isinstance(step.function, LineFunction):
-            inputs = [np.broadcast_to(inputs[0], shape), axes, 0.0]
-        values.append(dtypes.cast(step.function.numpy(*inputs), step.dtype))
-
-
 def _store(results: list[Any], places: list[HostArray]) -> None:
     if len(results) > 1:  # A result may be a view of an input that another result overwrites.
         results = [np.array(result) for result in results]
@@ -72,7 +62,7 @@ def _map_in_blocks(program: Program, operands: Sequence[Operand], out: HostArray
     outs, stored = (out, *arguments[len(arrays) :]), (program.result, *(value for value, _ in program.extras))
     for block in _blocks(out, range(out.ndim), _BLOCK):
         values = [_positions(out.shape, block) if array is None else array[block] for array in arrays]
-        _evaluate(program.steps, values)
+        values = evaluate(program.steps, values)
         _store([values[index] for index in stored], [each[block] for each in outs])
 
 
@@ -93,8 +83,8 @@ def fused_lines(fusion: Fusion) -> Launch:
             parts = [
                 part(operand, each, block) for operand, each in zip(fusion.operands, arguments, strict=True)
             ]
-            values = parts[1 : len(fusion.inputs) + 1]
-            _evaluate(fusion.steps, values, largest[block].shape, fusion.axes)
+            inputs = parts[1 : len(fusion.inputs) + 1]
+            values = evaluate(fusion.steps, inputs, largest[block].shape, fusion.axes)
             _store(
                 [values[index] for index, _ in fusion.outputs], [parts[slot] for slot in fusion.written_slots]
             )

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 from pmat._core import arguments, dtypes, transfer
 from pmat._core.dispatch import Result, apply, as_matrix
 from pmat._core.dtypes import DType
+from pmat._core.kernels import Launch, LineWork
 from pmat._core.layout import Layout, Shape
 from pmat._core.matrix import Matrix
-from pmat._core.program import LineFunction, Scalar
-from pmat._ops.elementwise import Data
-from pmat.backends._interface import Launch, LineWork
+from pmat._core.program import LineFunction, Scalar, Step
+from pmat._ops.declaration import INPLACE, TARGET, Data, Declaration, declared
 
 if TYPE_CHECKING:
     from pmat._facade import PMAT
@@ -26,26 +26,21 @@ REDUCTIONS: dict[str, Reduction] = {}
 SCANS: dict[str, Scan] = {}
 
 
-def sum_dtype(dtype: DType) -> DType:
-    return {"f": dtype, "u": dtypes.UINT64}.get(dtype.kind, dtypes.INT64)
-
-
-def mean_dtype(dtype: DType) -> DType:
-    return dtype if dtype.kind == "f" else dtypes.FLOAT64
-
-
 @dataclass(frozen=True, eq=False)
 class Reduction(LineFunction):
     result_dtype: Callable[[DType], DType]
-    of_nothing: float | None
+    of_nothing: float | None = None
     """The result for an empty line, or None if there is none."""
+    takes_ddof: bool = False
     works_in_place: ClassVar[bool] = False
 
     def run(self, x: Data, axis: Axes, keepdims: bool, target: PMAT | None, ddof: float = 0.0) -> PMAT:
         if not isinstance(x, Matrix):
             x = as_matrix(self.name, x, target)
         if type(ddof) is not float:
-            if type(ddof) is not int and not isinstance(ddof, numbers.Real):
+            if type(ddof) is not int and not isinstance(
+                ddof := arguments.unboxed(self.name, ddof), numbers.Real
+            ):
                 raise TypeError(f"{self.name}: ddof must be a number, got {ddof!r}")
             ddof = float(ddof)
         if axis is not None and type(axis) is not int:
@@ -72,7 +67,9 @@ class Reduction(LineFunction):
                 shape.insert(axis, 1)
                 strides.insert(axis, 0)
             out = out.viewed(tuple(shape), tuple(strides))
-        return LineWork(self, operands[0], axes, result.dtype, out)
+        count = 1 + self.takes_ddof
+        step = Step(self, (0, 1)[:count], result.operand_dtypes[:count], result.dtype)
+        return LineWork(self, operands[0], axes, result.dtype, out, () if self.positional else (step,))
 
     def prepare(
         self, operands: Sequence[Any], options: tuple[Axes, bool], result: Result, out: Layout
@@ -83,47 +80,70 @@ class Reduction(LineFunction):
         return out.backend.reduce(self.work(operands, options, result, out))
 
 
+def reduction(
+    code: str, numpy: Callable[..., Any], result_dtype: Callable[[DType], DType], **fields: Any
+) -> Callable[[Declaration], Declaration]:
+    """Declares an op `(x, axis=None, *, keepdims=False, target=None)`, which may also take `ddof=0`."""
+
+    def declare(declaration: Declaration) -> Declaration:
+        name, takes_ddof = declaration.__name__, "ddof" in declaration.__annotations__
+        record = REDUCTIONS[name] = Reduction(
+            name, numpy, code, result_dtype, takes_ddof=takes_ddof, **fields
+        )
+
+        def plain(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+            return record.run(x, axis, keepdims, target)
+
+        def with_ddof(
+            x: Data, axis: Axes = None, *, keepdims: bool = False, ddof: float = 0, target: PMAT | None = None
+        ) -> PMAT:
+            return record.run(x, axis, keepdims, target, ddof)
+
+        described = [
+            "x: A matrix, or host data.",
+            "axis: The axis or axes to reduce. `None` means all.",
+            "keepdims: Whether the reduced axes stay, with one element each.",
+            *["ddof: What to take off the count before dividing by it."] * takes_ddof,
+            TARGET,
+        ]
+        errors = "An axis is out of range" + (", or has no elements. " if record.of_nothing is None else ". ")
+        return declared(declaration, with_ddof if takes_ddof else plain, described, errors)
+
+    return declare
+
+
 @dataclass(frozen=True, eq=False)
 class Scan(LineFunction):
     result_dtype: Callable[[DType], DType]
+    definition: Callable[[DType], tuple[Step, ...]] | None = None
+    """From the result's dtype to the op in terms of primitives, if it is a composite."""
     works_in_place: ClassVar[bool] = True
-
-    def run(self, x: PMAT, axis: int, target: PMAT | None, inplace: bool) -> PMAT:
-        return apply(self, (x,), target, inplace, arguments.axis(self.name, axis, x._layout.shape))
 
     def infer(self, operands: Sequence[Any], options: int) -> Result:
         (source,) = operands
         return Result(source.shape, self.result_dtype(source.dtype), source.order, (source.dtype,))
 
     def work(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> LineWork:
-        return LineWork(self, operands[0], (options,), result.dtype, out)
+        steps = self.definition(result.dtype) if self.definition else ()
+        return LineWork(self, operands[0], (options,), result.dtype, out, steps)
 
     def prepare(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> Launch:
         return out.backend.scan(self.work(operands, options, result, out))
 
 
-def define_reduction(
-    name: str,
-    numpy: Callable[..., Any],
-    code: str,
-    result_dtype: Callable[[DType], DType],
-    *,
-    of_nothing: float | None = None,
-    positional: bool = False,
-    transcendental: bool = False,
-) -> Reduction:
-    REDUCTIONS[name] = Reduction(name, numpy, code, transcendental, positional, result_dtype, of_nothing)
-    return REDUCTIONS[name]
+def scan(
+    code: str, numpy: Callable[..., Any], result_dtype: Callable[[DType], DType], **fields: Any
+) -> Callable[[Declaration], Declaration]:
+    """Declares an op `(x, axis, *, target=None, inplace=False)` that keeps the shape."""
 
+    def declare(declaration: Declaration) -> Declaration:
+        name = declaration.__name__
+        record = SCANS[name] = Scan(name, numpy, code, result_dtype, **fields)
 
-def define_scan(
-    name: str,
-    numpy: Callable[..., Any],
-    code: str,
-    result_dtype: Callable[[DType], DType],
-    *,
-    positional: bool = False,
-    transcendental: bool = False,
-) -> Scan:
-    SCANS[name] = Scan(name, numpy, code, transcendental, positional, result_dtype)
-    return SCANS[name]
+        def body(x: PMAT, axis: int, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+            return apply(record, (x,), target, inplace, arguments.axis(name, axis, x._layout.shape))
+
+        described = ["x: The matrix.", "axis: The axis that the lines run along.", TARGET, INPLACE]
+        return declared(declaration, body, described, "The axis is out of range. ")
+
+    return declare

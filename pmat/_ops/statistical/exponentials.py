@@ -1,0 +1,140 @@
+"""logsumexp, softmax and log_softmax, which weigh each value by its exp relative to the line's peak.
+
+The last two are composites. Their steps are what fuses and what plain NumPy runs. On their own they get a
+scan kernel, which calls the same C++ functions in the same order, and holds the line in cache or registers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmat._core import dtypes
+from pmat._core.bounds import Bound, Lines
+from pmat._core.dtypes import FLOAT64, DType, HostArray
+from pmat._core.layout import Shape
+from pmat._core.program import Function, LineFunction, Step, evaluate
+from pmat._ops import binary
+from pmat._ops.declaration import Data, Declaration
+from pmat._ops.statistical.records import REDUCTIONS, Axes, reduction, scan
+from pmat._ops.statistical.sums import float_sum, sum_error
+
+if TYPE_CHECKING:
+    from pmat._facade import PMAT
+
+
+def _peak(x: HostArray, axes: Shape, ddof: float = 0) -> Any:
+    return np.fmax.reduce(x, axes, keepdims=True, initial=-np.inf)
+
+
+def _shifted(x: Any, peak: Any) -> Any:
+    return np.where(x == peak, 0, x - peak)
+
+
+def _logsumexp(x: HostArray, axes: Shape, ddof: float) -> Any:
+    x = x.astype(dtypes.floating(x.dtype), copy=False)
+    peak = _peak(x, axes)
+    # The peaks' weights, which are 1, would round the small ones away.
+    others = float_sum(np.where(x == peak, 0, np.exp(x - peak)), axes)
+    return peak + np.log1p(float_sum(x == peak, axes) - 1 + others)
+
+
+def _log_total_error(lines: Lines) -> Any:
+    """Each weight has `exp`'s error, and that of a rounded exponent whose mean size is at most log n."""
+    return float(np.finfo(lines.result.dtype).eps) * (16 + 2 * math.log(lines.length)) + lines.adding(1)
+
+
+@reduction(
+    "pm::LogSumExp<{result}>",
+    _logsumexp,
+    dtypes.floating,
+    of_nothing=-math.inf,
+    transcendental=True,
+    error=_log_total_error,
+)
+def logsumexp(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """`log(sum(exp(x)))`, without overflow, and without losing terms that are far below the largest.
+
+    Example:
+        >>> pmat.logsumexp([1000.0, -np.inf]).item()
+        1000.0
+    """
+
+
+_PEAK = LineFunction("peak", _peak, "pm::Peak<{source}>")
+_TOTAL = LineFunction(
+    "total", lambda x, axes, _: float_sum(x, axes), "pm::PlainSum<{source}>", error=sum_error
+)
+_SHIFTED = Function("shifted", _shifted, "pm::shifted({0}, {1})")
+_WEIGHT = Function("weight", np.exp, "pm::detail::exp_of_nonpositive({0})", transcendental=True)
+_SCALE = Function(
+    "scale",
+    lambda peak, total: np.select([np.isfinite(peak), peak < 0], [1 / total, total * 0], np.nan),
+    "pm::softmax_scale({0}, {1})",
+)
+_OFFSET = Function(
+    "offset",
+    lambda peak, log_total: np.select([np.isfinite(peak), peak < 0], [log_total, log_total + np.inf], np.nan),
+    "pm::log_softmax_offset({0}, {1})",
+)
+
+
+def _composite(code: str, define: Callable[..., int], error: Bound) -> Callable[[Declaration], Declaration]:
+    """`define` takes a function that adds a step, the dtype, and the input. Values are numbers."""
+
+    def definition(dtype: DType) -> tuple[Step, ...]:
+        steps: list[Step] = []
+
+        def step(function: Function, dtype: DType, *arguments: int) -> int:
+            steps.append(Step(function, arguments, (dtype,) * len(arguments), dtype))
+            return len(steps)
+
+        define(step, dtype, 0)
+        return tuple(steps)
+
+    def numpy(x: HostArray, axes: Shape) -> Any:
+        return evaluate(definition(dtypes.floating(x.dtype)), [x], x.shape, axes)[-1]
+
+    return scan(code, numpy, dtypes.floating, definition=definition, transcendental=True, error=error)
+
+
+def _softmax(step: Callable[..., int], dtype: DType, x: int) -> int:
+    peak = step(_PEAK, dtype, x)
+    weight = step(_WEIGHT, dtype, step(_SHIFTED, dtype, x, peak))
+    return step(binary.MULT, dtype, weight, step(_SCALE, FLOAT64, peak, step(_TOTAL, FLOAT64, weight)))
+
+
+def _softmax_error(lines: Lines) -> Any:
+    info = np.finfo(lines.result.dtype)
+    share = np.fmax(lines.result, info.smallest_normal, dtype=np.float64)
+    return share * (2 * _log_total_error(lines) + info.eps * np.abs(np.log(share)))
+
+
+@_composite("pm::Softmax<{result}>", _softmax, _softmax_error)
+def softmax(x: PMAT, axis: int, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`exp(x)` scaled to sum to 1 along `axis`, without overflow. `-inf` gets probability 0.
+
+    Example:
+        >>> PMAT([900.0, 900.0, -np.inf]).softmax(0).tolist()
+        [0.5, 0.5, 0.0]
+    """
+
+
+def _log_softmax(step: Callable[..., int], dtype: DType, x: int) -> int:
+    peak = step(_PEAK, dtype, x)
+    shifted = step(_SHIFTED, dtype, x, peak)
+    log_total = step(REDUCTIONS["logsumexp"], dtype, shifted)
+    return step(binary.SUBTRACT, dtype, shifted, step(_OFFSET, FLOAT64, peak, log_total))
+
+
+@_composite("pm::LogSoftmax<{result}>", _log_softmax, _log_total_error)
+def log_softmax(x: PMAT, axis: int, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The logarithm of `softmax`, accurate where that underflows or rounds to 1.
+
+    Example:
+        >>> PMAT([0.0, -2000.0]).log_softmax(0).tolist()
+        [0.0, -2000.0]
+    """

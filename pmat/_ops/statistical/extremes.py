@@ -1,0 +1,103 @@
+"""The least and greatest elements, their positions, and `any` and `all`. All are exact."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmat._core.dtypes import BOOL, INT64, HostArray
+from pmat._core.layout import Shape
+from pmat._ops.declaration import Data
+from pmat._ops.statistical.records import Axes, reduction
+
+if TYPE_CHECKING:
+    from pmat._facade import PMAT
+
+
+def _extreme(ufunc: np.ufunc, winning_zero: float, x: HostArray, axes: Shape, ddof: float) -> Any:
+    result = ufunc.reduce(x, axes, keepdims=True)
+    if x.dtype.kind != "f" or result.all():
+        return result
+    # Which zero NumPy returns depends on the order in which it meets them.
+    zero = x.dtype.type(winning_zero)
+    wins = ((x == 0) & (np.signbit(x) == np.signbit(zero))).any(axes, keepdims=True)
+    return np.where(result == 0, np.where(wins, zero, -zero), result)
+
+
+@reduction(
+    "pm::Extreme<pm::Lowest<{source}>>", partial(_extreme, np.minimum, -0.0), np.dtype, has_run_kernel=True
+)
+def min(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """The smallest element, or NaN if there is one.
+
+    Example:
+        >>> pmat.min([[1, 5], [3, 2]], axis=1).tolist()
+        [1, 2]
+    """
+
+
+@reduction(
+    "pm::Extreme<pm::Highest<{source}>>", partial(_extreme, np.maximum, 0.0), np.dtype, has_run_kernel=True
+)
+def max(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """The largest element, or NaN if there is one.
+
+    Example:
+        >>> pmat.max([[1, 5], [3, 2]], axis=1).tolist()
+        [5, 3]
+    """
+
+
+def _position(find: Any, x: HostArray, axes: Shape, ddof: float) -> Any:
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    lines = x.transpose(*kept, *axes).reshape(-1, math.prod(x.shape[axis] for axis in axes))
+    return find(lines, axis=1).reshape([1 if axis in axes else extent for axis, extent in enumerate(x.shape)])
+
+
+_search = partial(reduction, result_dtype=lambda _: INT64, positional=True, has_run_kernel=True)
+
+
+@_search("pm::Position<pm::Lowest<{source}>, {index}>", partial(_position, np.argmin))
+def argmin(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """The position of the first NaN, or else of the first smallest element, counted in C order.
+
+    Example:
+        >>> pmat.argmin([4, 1, 1]).item()
+        1
+    """
+
+
+@_search("pm::Position<pm::Highest<{source}>, {index}>", partial(_position, np.argmax))
+def argmax(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """The position of the first NaN, or else of the first largest element, counted in C order.
+
+    Example:
+        >>> pmat.argmax([[1, 5], [3, 2]], axis=0).tolist()
+        [1, 0]
+    """
+
+
+_truth = partial(reduction, result_dtype=lambda _: BOOL)
+
+
+@_truth("pm::Extreme<pm::Highest<bool>>", lambda x, axes, _: x.any(axes, keepdims=True), of_nothing=False)
+def any(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """Whether any element is not 0.
+
+    Example:
+        >>> pmat.any([[0, 0], [0, 2]], axis=1).tolist()
+        [False, True]
+    """
+
+
+@_truth("pm::Extreme<pm::Lowest<bool>>", lambda x, axes, _: x.all(axes, keepdims=True), of_nothing=True)
+def all(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
+    """Whether no element is 0.
+
+    Example:
+        >>> pmat.all([[1, 2], [0, 2]], axis=1).tolist()
+        [True, False]
+    """

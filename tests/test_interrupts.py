@@ -1,0 +1,89 @@
+"""An exception at any line of an op or a fused call leaves the library working."""
+
+import contextlib
+import itertools
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pmat
+from pmat import PMAT
+from tests import paths
+from tests.parity.harness import assert_same_bits
+
+PACKAGE = str(Path(pmat.__file__).parent)
+
+
+@contextlib.contextmanager
+def interrupted_at(line):
+    """Raises `KeyboardInterrupt` at that one of the lines that pmat runs. Yields whether it has."""
+    lines, fired = itertools.count(), []
+
+    def watch(frame, event, argument):
+        if event == "line" and next(lines) == line:
+            fired.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+            raise KeyboardInterrupt
+        # Python cannot raise out of a generator that is being collected.
+        return watch if frame.f_code.co_filename.startswith(PACKAGE) and event != "exception" else None
+
+    previous = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        yield fired
+    except KeyboardInterrupt:
+        assert fired
+    finally:
+        sys.settrace(previous)
+
+
+@pmat.fuse
+def step(x, picked):
+    x += 1
+    return (x @ x.T).slice_rows(picked * 1) - x.sum()
+
+
+RNG = pmat.random.Generator(0)
+CALLS = {
+    "fused": lambda x: step(x, PMAT([1, 0])),
+    "explained": lambda x: pmat.fuse(lambda x: x * 2 + 1).explain(x),
+    "overlapping": lambda x: x.add(x.T, inplace=True),
+    "reduction": lambda x: x.var(0).to_numpy(),
+    "numpy": lambda x: np.nanmax(x),
+    "draw": lambda x: RNG.uniform(target=x),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("path", [paths.COMPILED, paths.CUDA], indirect=True)
+def test_the_library_works_after_an_interrupt_at_any_line(path, name):
+    call, typ = CALLS[name], pmat.get_backend()
+    call(pmat.ones((2, 2)))
+    with pmat.use_backend("numpy"):  # So that a default that leaks from a matrix shows.
+        for line in itertools.count():
+            x = pmat.ones((2, 2), typ=typ)
+            with (
+                pmat.use_backend(typ) if name == "fused" else contextlib.nullcontext(),
+                interrupted_at(line) as fired,
+            ):
+                call(x)
+            if not fired:
+                break
+            assert pmat.get_backend() == "numpy", fired
+            assert_same_bits(x.fill(2), np.full((2, 2), 2.0))
+            assert_same_bits(step(x, PMAT([1, 0], typ)), np.full((2, 2), 6.0))
+            RNG.uniform(target=x)
+    assert line > 20
+
+
+def test_an_interrupt_while_a_call_is_first_scheduled_spoils_no_cache():
+    with paths.entered(paths.PLAIN):
+        for line in itertools.count(0, 7):
+            x, picked = pmat.ones((2, 3 + line)), PMAT([1, 0])
+            with interrupted_at(line) as fired:
+                step(x, picked)
+            if not fired:
+                break
+            assert_same_bits(step(x.fill(2), picked), np.full((2, 2), 3.0 * x.shape[1]))
+    assert line > 500
