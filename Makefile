@@ -25,6 +25,7 @@ lint: python-is-recent
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m mypy
+	.venv/bin/lint-imports --no-cache
 
 # In an environment of its own, since the peers are large. Rewrites the CPU tables of docs/performance.md.
 bench: python-is-recent

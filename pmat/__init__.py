@@ -3,69 +3,61 @@
 The public API is `__all__`, and the members of `PMAT` that do not begin with an underscore.
 """
 
+# Names are wrapped as text, since one on each line would hide how they group.
+# fmt: off
+# isort: off
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
-from pmat import _threads, config, errors, shapes  # noqa: F401 (`_threads` registers with threadpoolctl)
-from pmat._constants import constant, convert_to_tensor, wrap_constants
-from pmat._context import Context
-from pmat._creation import (
-    arange,
-    asarray,
-    ascontiguousarray,
-    copyto,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from pmat._exchange import from_dlpack
+from pmat import config, errors, shapes
 from pmat._facade import PMAT
-from pmat._forking import no_fork as _no_fork
-from pmat._ops.binary import maximum, minimum
-from pmat._ops.joining import concatenate, stack
+from pmat._interop import names as _names
+from pmat._interop.exchange import from_dlpack
+from pmat._ops.constants import constant, convert_to_tensor, wrap_constants
+from pmat._ops.creation import arange, asarray, ascontiguousarray, copyto, empty, empty_like, eye
+from pmat._ops.creation import full, full_like, ones, ones_like, zeros, zeros_like
+from pmat._ops.elementwise.binary import maximum, minimum
+from pmat._ops.elementwise.selection import where
+from pmat._ops.elementwise.unary import abs, ceil, floor, isfinite, isinf, isnan, negative, reciprocal, sign
+from pmat._ops.elementwise.unary import exp, expm1, gamma, lgamma, log, log1p, relu, sigmoid, softplus
+from pmat._ops.elementwise.unary import sqrt, tanh
 from pmat._ops.linalg import dot
-from pmat._ops.selection import where
+from pmat._ops.manipulation.joining import concatenate, stack
 from pmat._ops.statistical.exponentials import logsumexp
 from pmat._ops.statistical.extremes import all, any, argmax, argmin, max, min
 from pmat._ops.statistical.sums import mean, norm, sum
 from pmat._ops.statistical.variance import std, var
-from pmat._ops.unary import (
-    abs,
-    ceil,
-    exp,
-    expm1,
-    floor,
-    gamma,
-    isfinite,
-    isinf,
-    isnan,
-    lgamma,
-    log,
-    log1p,
-    negative,
-    reciprocal,
-    relu,
-    sigmoid,
-    sign,
-    softplus,
-    sqrt,
-    tanh,
-)
-from pmat._stats import memory_stats
+from pmat._process import threads as _threads  # noqa: F401 (registers with threadpoolctl)
+from pmat._process.forking import no_fork as _no_fork
+from pmat._runtime.context import Context
+from pmat._runtime.stats import memory_stats
 from pmat.backends._selection import available_backends, get_backend, set_backend, synchronize, use_backend
 from pmat.errors import BackendError
 
-if _TYPE_CHECKING:
+__version__ = "0.1.0"
+
+__all__ = [  # noqa: RUF022
+    "PMAT", "BackendError", "Context", "fuse", "memory_stats",
+    "compat", "config", "errors", "random", "shapes", "testing", "training",
+    "available_backends", "get_backend", "set_backend", "synchronize", "use_backend",
+    "asarray", "ascontiguousarray", "constant", "convert_to_tensor", "copyto", "wrap_constants",
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like",
+    "from_dlpack", "load", "save",
+    "abs", "ceil", "floor", "isfinite", "isinf", "isnan", "negative", "reciprocal", "relu", "sign", "sqrt",
+    "exp", "expm1", "gamma", "lgamma", "log", "log1p", "sigmoid", "softplus", "tanh",
+    "maximum", "minimum", "where", "concatenate", "stack", "dot",
+    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var",
+]
+# fmt: on
+
+if TYPE_CHECKING:
     from pmat import compat, random, testing, training
-    from pmat._files import load, save
-    from pmat._fusion.fuse import fuse
+    from pmat._compile.fuse import fuse
+    from pmat._interop.files import load, save
 else:
+    del TYPE_CHECKING
+    _names.publish({f"PMAT.{name}": getattr(PMAT, name) for name in dir(PMAT) if not name.startswith("_")})
+    _names.publish(globals())
 
     def __getattr__(name: str) -> object:
         # These load on first use, which keeps the import short. Some are written against this module.
@@ -74,90 +66,12 @@ else:
                 return _import_module("pmat.random")
         if name in ("compat", "testing", "training"):  # Their imports come back here, so they take no lock.
             return _import_module(f"pmat.{name}")
-        if home := {"fuse": "_fusion.fuse", "load": "_files", "save": "_files"}.get(name):
+        if home := {"fuse": "_compile.fuse", "load": "_interop.files", "save": "_interop.files"}.get(name):
             with _no_fork:
-                return globals().setdefault(name, getattr(_import_module(f"pmat.{home}"), name))
+                globals()[name] = getattr(_import_module(f"pmat.{home}"), name)
+                _names.publish({name: globals()[name]})
+            return globals()[name]
         raise AttributeError(f"module 'pmat' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
-
-
-__version__ = "0.1.0"
-
-__all__ = [
-    "PMAT",
-    "BackendError",
-    "Context",
-    "abs",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "asarray",
-    "ascontiguousarray",
-    "available_backends",
-    "ceil",
-    "compat",
-    "concatenate",
-    "config",
-    "constant",
-    "convert_to_tensor",
-    "copyto",
-    "dot",
-    "empty",
-    "empty_like",
-    "errors",
-    "exp",
-    "expm1",
-    "eye",
-    "floor",
-    "from_dlpack",
-    "full",
-    "full_like",
-    "fuse",
-    "gamma",
-    "get_backend",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "lgamma",
-    "load",
-    "log",
-    "log1p",
-    "logsumexp",
-    "max",
-    "maximum",
-    "mean",
-    "memory_stats",
-    "min",
-    "minimum",
-    "negative",
-    "norm",
-    "ones",
-    "ones_like",
-    "random",
-    "reciprocal",
-    "relu",
-    "save",
-    "set_backend",
-    "shapes",
-    "sigmoid",
-    "sign",
-    "softplus",
-    "sqrt",
-    "stack",
-    "std",
-    "sum",
-    "synchronize",
-    "tanh",
-    "testing",
-    "training",
-    "use_backend",
-    "var",
-    "where",
-    "wrap_constants",
-    "zeros",
-    "zeros_like",
-]

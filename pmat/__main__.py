@@ -10,7 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 import pmat
-from pmat import _environment, _native, _threads
+from pmat import _native
+from pmat._process import environment, threads
 from pmat.backends import _cache, _selection
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.backend import CudaBackend
@@ -18,7 +19,7 @@ from pmat.backends._numpy.toolchain import find_toolchain
 
 
 def _compiler() -> str:
-    if not _environment.jit_enabled():
+    if not environment.jit_enabled():
         return "off (PMAT_JIT=0): ops run on plain NumPy"
     toolchain = find_toolchain()
     return f"{' '.join(toolchain.command)} ({toolchain.version()})"
@@ -67,7 +68,7 @@ def _device(index: int) -> str:
 
 def _binding() -> str:
     """Only one that was asked for has to load, and only where there is a GPU."""
-    name = _environment.blas_name()
+    name = environment.blas_name()
     if name != "nvmath" and "cuda" in pmat.available_backends():
         _gpu(0).cublas  # noqa: B018 (loads it)
     return name
@@ -84,8 +85,8 @@ def main() -> int:
     argparse.ArgumentParser(prog="python -m pmat", description=__doc__).parse_args()
     settings = {
         "default backend": _state(pmat.get_backend),
-        "floatX": _state(_environment.float_name),
-        "threads": _state(_threads.thread_count),
+        "floatX": _state(environment.float_name),
+        "threads": _state(threads.thread_count),
         "cuBLAS binding": _state(_binding),
     }
     rows = {

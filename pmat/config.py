@@ -1,6 +1,6 @@
 """Settings that a program may read or assign."""
 
-from pmat import _environment
+from pmat._process import environment
 
 __all__ = ["floatX"]
 
@@ -10,5 +10,5 @@ floatX: str
 
 def __getattr__(name: str) -> str:
     if name == "floatX":
-        return _environment.float_name()
+        return environment.float_name()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

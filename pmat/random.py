@@ -16,14 +16,15 @@ import numpy as np
 import numpy.random  # Now, while forks are held off, and not when NumPy would load it.
 from numpy.typing import DTypeLike
 
-from pmat import _creation
-from pmat._core import arguments, dispatch, dtypes
-from pmat._core.dtypes import DType
-from pmat._core.layout import dense
-from pmat._core.matrix import allocate
-from pmat._creation import ShapeLike
 from pmat._facade import PMAT
-from pmat._ops import draws
+from pmat._ir import dtypes
+from pmat._ir.dtypes import DType
+from pmat._ir.layout import dense
+from pmat._ops import creation
+from pmat._ops.creation import ShapeLike
+from pmat._ops.random import draws
+from pmat._runtime import arguments, gate
+from pmat._runtime.matrix import allocate
 from pmat.backends import _selection
 
 __all__ = ["Generator"]
@@ -265,7 +266,7 @@ class Generator:
         with self._lock:
             end = self._position_after(name, target.size)
             operands = (*self._key, np.uint64(self._position), *parameters)
-            dispatch.apply(distribution, operands, target, False, (extents, dtype))
+            gate.apply(distribution, operands, target, False, (extents, dtype))
             self._position = end
         return target
 
@@ -343,7 +344,7 @@ class Generator:
 
 
 def _key_from(seed: Any) -> tuple[np.uint64, ...]:
-    seed = arguments.unboxed("Generator", seed)
+    seed = arguments.as_number("Generator", seed)
     try:
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
     except (TypeError, ValueError) as error:
@@ -362,7 +363,7 @@ def _dtypes(
         raise TypeError(f"{name}: can write only into a PMAT, not {type(target).__name__}")
     if dtype is None and target is not None and target.dtype.kind in kinds:
         return target.dtype, target.dtype
-    drawn = _creation.dtype_or_default(name, default if dtype is None else dtype)
+    drawn = creation.dtype_or_default(name, default if dtype is None else dtype)
     return drawn, drawn if target is None else target.dtype
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
-from pmat._core import arguments
+from pmat._runtime import arguments
 
 __all__ = ["fans", "flatten", "numel", "repeat", "reshape"]
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from pmat import _environment
-from pmat._checking import report
-from pmat._checking.expected import Expected, exactly
-from pmat._checking.kernels import PLAIN
-from pmat._core.arguments import unboxed
-from pmat._core.dtypes import HostArray
 from pmat._facade import PMAT
+from pmat._ir.dtypes import HostArray
+from pmat._process import environment
+from pmat._runtime.arguments import as_number
 from pmat.backends import _selection
+from pmat.backends._checking import report
+from pmat.backends._checking.expected import Expected, exactly
+from pmat.backends._checking.kernels import PLAIN
 from pmat.errors import BackendError, ParityError
 
 __all__ = ["assert_parity", "pmat_backend"]
@@ -40,7 +40,7 @@ def assert_parity(
     """
     if not callable(fn):
         raise TypeError(f"assert_parity: expected a function, got {type(fn).__name__}")
-    rtol, atol = unboxed("assert_parity", (rtol, atol))
+    rtol, atol = as_number("assert_parity", (rtol, atol))
     for role, tolerance in (("rtol", rtol), ("atol", atol)):
         is_number = isinstance(tolerance, numbers.Real)
         if tolerance is not None and not (is_number and 0 <= tolerance < np.inf):
@@ -140,7 +140,7 @@ def pmat_backend(request: Any) -> Iterator[str]:
 
     CUDA's run is skipped where CUDA cannot start, unless `PMAT_BACKEND` asks for it.
     """
-    asked_for = "".join(_environment.backend_name().split()).lower()
+    asked_for = "".join(environment.backend_name().split()).lower()
     is_asked_for = asked_for.startswith(request.param)
     name, previous = asked_for if is_asked_for else request.param, _selection._chosen_for_process
     try:

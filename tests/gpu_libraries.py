@@ -7,7 +7,7 @@ import pytest
 
 import pmat
 from pmat import PMAT
-from pmat._core.dtypes import SUPPORTED
+from pmat._ir.dtypes import SUPPORTED
 from tests.parity.harness import assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("cuda")

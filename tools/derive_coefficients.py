@@ -1,4 +1,4 @@
-"""Derive the polynomials and constants of cuda_src/math.h, and write them to math_coefficients.h.
+"""Derive the polynomials and constants of exp, log and their kin, and write cuda_src/math/coefficients.h.
 
 python -m tools.derive_coefficients            rewrite the header
 python -m tools.derive_coefficients --check    fail if the header differs from what is derived
@@ -20,7 +20,7 @@ import mpmath
 Real: TypeAlias = Any  # an mpmath number; mpmath ships no types
 
 ROOT = Path(__file__).resolve().parent.parent
-HEADER = Path("cuda_src/math_coefficients.h")
+HEADER = Path("cuda_src/math/coefficients.h")
 GRID_POINTS = 400
 MAX_EXCHANGES = 30
 
@@ -254,7 +254,7 @@ def render_polynomial(polynomial: Polynomial, coefficients: Sequence[Real], erro
 def render_header(preamble: str, definitions: Iterable[str]) -> str:
     sections = [
         f"{preamble}\n#pragma once",
-        '#include "prelude.h"',
+        '#include "math/prelude.h"',
         "namespace pm::detail {",
         *definitions,
         "}  // namespace pm::detail",

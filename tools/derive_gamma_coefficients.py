@@ -22,7 +22,10 @@ from tools.derive_coefficients import (
     write_or_check,
 )
 
-HEADER, MODULE = Path("cuda_src/math_gamma_coefficients.h"), Path("pmat/_ops/gamma_coefficients.py")
+HEADER, MODULE = (
+    Path("cuda_src/math/gamma_coefficients.h"),
+    Path("pmat/_ops/elementwise/gamma_coefficients.py"),
+)
 NOTICE = "Written by tools/derive_gamma_coefficients.py: change that script, not this file."
 
 LEAST_STIRLING = 8

@@ -26,7 +26,7 @@ from tools.derive_coefficients import (
     write_or_check,
 )
 
-HEADER, MODULE = Path("cuda_src/normal_coefficients.h"), Path("pmat/_ops/normal_coefficients.py")
+HEADER, MODULE = Path("cuda_src/ops/normal_coefficients.h"), Path("pmat/_ops/random/normal_coefficients.py")
 NOTICE = "Written by tools/derive_normal_coefficients.py: change that script, not this file."
 
 Fitted: TypeAlias = tuple[Polynomial, list[Real], Real]

@@ -56,7 +56,7 @@ SANITIZED = [
     ),
     "tests/parity/test_products.py::test_every_layout_and_destination[int32]",
     "tests/parity/test_lookups.py::test_many_duplicates_add_up_in_index_order[C-2049-37-cuda-unpooled]",
-    "tests/test_memory_stats.py::test_draws_take_memory_only_without_a_target[cuda]",
+    "tests/unit/test_memory_stats.py::test_draws_take_memory_only_without_a_target[cuda]",
     "tests/parity/test_fusion.py::test_reductions_fuse_with_what_feeds_and_uses_them[0-cuda-unpooled]",
     "tests/parity/test_fusion.py::test_a_softmax_by_hand_is_one_kernel[1-shape2-cuda-unpooled]",
     "tests/parity/test_images.py::test_every_layout_and_destination[float32]",

@@ -23,7 +23,7 @@ ENVIRONMENTS = {"base": ".venv", "test": ".venv", "lint": ".venv", "bench": ".ve
 # A change to any of these makes every goal's set-up out of date.
 INPUTS = ["setup.cfg", "setup.py", "pmat/_native/*.[ch]", "tools/set_up.py", "tools/build_pycuda.py"]
 
-# What tests/test_nvrtc.py checks the cuda12 extra with. It cannot share a folder with CUDA 13's binding.
+# What the tests check the cuda12 extra with. It cannot share a folder with CUDA 13's binding.
 CUDA_12_FOLDER, CUDA_12_PACKAGES = "cuda12", ["nvidia-cuda-nvrtc-cu12==12.8.*", "cuda-bindings>=12.9.2,<13"]
 
 

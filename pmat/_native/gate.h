@@ -1,4 +1,4 @@
-// The common path of `apply` in pmat/_core/dispatch.py. It knows no rule: it looks up the plan that the rules
+// The common path of `apply` in pmat/_runtime/gate.py. It knows no rule: it looks up the plan that the rules
 // made, and hands any call that needs more than that to the Python form.
 #pragma once
 

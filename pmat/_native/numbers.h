@@ -25,7 +25,7 @@ static PyObject* to_float64(PyObject* module, PyObject* number) {
     return scalar;
 }
 
-// How far a vector of int64 indices reaches into an axis: `_REACH` in pmat/_ops/indices.py.
+// How far a vector of int64 indices reaches into an axis: `_REACH` in pmat/_ops/indexing/indices.py.
 static PyObject* reach(PyObject* module, PyObject* given) {
     PyArrayObject* indices = (PyArrayObject*)given;
     if (!PyArray_Check(given) || PyArray_NDIM(indices) != 1 || PyArray_ITEMSIZE(indices) != 8)

@@ -1,5 +1,5 @@
 // Other libraries can make a thread flush subnormal numbers to zero. pmat's arithmetic is bracketed by these
-// two, whose twin is `quietly` in pmat/_core/dtypes.py.
+// two, whose twin is `quietly` in pmat/_ir/dtypes.py.
 #pragma once
 
 #include <fenv.h>

@@ -1,1 +1,1 @@
-"""Private: the ops. Each is a record, and beside it the short function that users call."""
+"""Every op, once: its record, and the function that users call."""

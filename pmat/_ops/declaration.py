@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
-from pmat._core.matrix import Matrix
+from pmat._runtime.matrix import Matrix
 
 Data: TypeAlias = Matrix | ArrayLike
 """A matrix, a scalar, or anything that `np.asarray` takes."""

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pmat._core import arguments, dtypes
-from pmat._core.dispatch import NamedOp, Result, apply, as_matrices
-from pmat._core.layout import Layout
-from pmat._core.program import Scalar
+from pmat._ir import dtypes
+from pmat._ir.kernels import Correlation, Crop, Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Scalar
 from pmat._ops.declaration import Data
-from pmat.backends._interface import Correlation, Crop, Launch
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._runtime import arguments
+from pmat._runtime.gate import NamedOp, Result, apply, as_matrices
+from pmat._runtime.matrix import PMAT
 
 _NAME = "generate_translations"
 
@@ -67,7 +66,7 @@ def generate_translations(
             f"{_NAME}: shape {x.shape} is not ({source_width} * {source_width} * channels, batch)"
         )
     crop = Crop(source_width, target_width, channels=x.shape[0] // source_width**2)
-    operands = *as_matrices(_NAME, (x, off_x, off_y)), arguments.unboxed(_NAME, fill)
+    operands = *as_matrices(_NAME, (x, off_x, off_y)), arguments.as_number(_NAME, fill)
     return apply(_TRANSLATION, operands, target, False, crop)
 
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pmat._core import arguments, dtypes, transfer
-from pmat._core.dispatch import NamedOp, Result, apply, as_matrices, promotable
-from pmat._core.dtypes import DType
-from pmat._core.layout import Layout, dense
-from pmat._core.matrix import Matrix, allocate
-from pmat._core.program import Program, Scalar, Step
-from pmat._ops import binary
+from pmat._ir import dtypes
+from pmat._ir.dtypes import DType
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout, dense
+from pmat._ir.program import Program, Scalar, Step
 from pmat._ops.declaration import Data
-from pmat.backends._interface import Launch
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._ops.elementwise import binary
+from pmat._runtime import arguments, transfer
+from pmat._runtime.gate import NamedOp, Result, apply, as_matrices, promotable
+from pmat._runtime.matrix import PMAT, Matrix, allocate
 
 
 class _Terms(NamedTuple):

@@ -10,13 +10,13 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pmat import _environment
+from pmat._process import environment
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    return Path(_environment.cache_folder(), "kernels")
+    return Path(environment.cache_folder(), "kernels")
 
 
 def _entry(identity: Sequence[str]) -> Path:

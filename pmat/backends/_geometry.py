@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pmat._core.layout import Layout, Shape, dense_strides
-from pmat._core.program import Operand, Scalar
-from pmat.backends._interface import Fusion, LineWork, Scatter
+from pmat._ir.kernels import Fusion, LineWork, Scatter
+from pmat._ir.layout import Layout, Shape, dense_strides
+from pmat._ir.program import Operand, Scalar
 
 
 class Axis(NamedTuple):

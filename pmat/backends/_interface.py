@@ -10,25 +10,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from pmat import _environment
-from pmat._core.dtypes import DType, HostArray
-from pmat._core.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
-from pmat._core.layout import Layout
-from pmat._core.program import Function, Operand, Program
-from pmat._core.task import Task
-from pmat.backends._lanes import Lane
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.layout import Layout
+from pmat._ir.program import Function, Operand, Program
+from pmat._ir.task import Task
+from pmat.backends._contexts import StreamSlot
 
-__all__ = [
-    "Backend",
-    "Correlation",
-    "Crop",
-    "DeviceBackend",
-    "Fusion",
-    "Launch",
-    "LineWork",
-    "Lookup",
-    "Scatter",
-]
+NO_STREAM, DEFAULT_STREAM = -1, 1
+"""How DLPack and the CUDA array interface name no ordering, and the default stream."""
 
 
 class Backend(ABC):
@@ -38,13 +28,6 @@ class Backend(ABC):
     @property
     def name(self) -> str:
         return f"{self.typ}:{self.device_id}" if self.device_id else self.typ
-
-    def check_if_asked(self) -> None:
-        """Call once, on starting. Under `PMAT_CHECK=1` it wraps the kernel methods and `on_behalf_of`."""
-        if _environment.check_enabled():
-            from pmat._checking.kernels import install
-
-            install(self)
 
     def on_behalf_of(self, task: Task, launch: Launch) -> Launch:
         """The launch that `task` keeps. A check needs to know which op it serves."""
@@ -135,8 +118,16 @@ class DeviceBackend(Backend):
     """A backend whose memory the host cannot touch. Each copy is between dense blocks of one layout."""
 
     @abstractmethod
-    def queue_of(self, lane: Lane) -> Any:
-        """The lane's queue, which has `wait(queue)` and `synchronize()`."""
+    def stream_of(self, slot: StreamSlot) -> Any:
+        """The slot's stream, which has `wait(stream)` and `synchronize()`."""
+
+    @abstractmethod
+    def export(self, data: Any, consumer: int) -> None:
+        """Make another library's stream wait for pmat's queued reads and writes, since it may write."""
+
+    @abstractmethod
+    def join_default_stream(self, data: Any) -> None:
+        """Count the default stream as writing `data` now, as another library's work there may."""
 
     @abstractmethod
     def upload(self, host: HostArray, data: Any) -> None: ...

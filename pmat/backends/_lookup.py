@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pmat._core.dtypes import INT64, UINT64
-from pmat._core.layout import Layout
-from pmat._core.program import Function, Operand, Positions, Program, Scalar, Step
+from pmat._ir.dtypes import INT64, UINT64
+from pmat._ir.kernels import Launch, Lookup
+from pmat._ir.layout import Layout
+from pmat._ir.program import Function, Operand, Positions, Program, Scalar, Step
 from pmat.backends import _render
-from pmat.backends._interface import Launch, Lookup
 
 
 def gather_by(map: Callable[[Program, Sequence[Operand], Layout], Launch], lookup: Lookup) -> Launch:

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from pmat._core.dtypes import DType
-from pmat._core.program import Operand, Program, Scalar, Step
-from pmat.backends._interface import Correlation, Fusion, LineWork, Scatter
+from pmat._ir.dtypes import DType
+from pmat._ir.kernels import Correlation, Fusion, LineWork, Scatter
+from pmat._ir.program import Operand, Program, Scalar, Step
 
 STATE_BYTES = 40
-"""The most that a reducer's state takes, as `state_bytes` in reducers.h asserts."""
+"""The most that a reducer's state takes, as `state_bytes` in ops/reducers.h asserts."""
 
 LARGEST_NARROW_INDEX = 2**31 - 2**20
 """Up to here an index has 32 bits, which is faster. The margin is for threads that look past the end."""
@@ -80,7 +80,7 @@ def program_struct(program: Program) -> str:
 
 
 def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
-    """`struct Fused`, as fused.h describes it."""
+    """`struct Fused`, as ops/fused.h describes it."""
     steps = dict(enumerate(fusion.steps, len(fusion.inputs)))
     types = [*(each.dtype for each in fusion.inputs), *(step.dtype for step in fusion.steps)]
     reductions = [index for index, step in steps.items() if step.reduces]

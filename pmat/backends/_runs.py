@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pmat._core.layout import Layout, dense_strides
+from pmat._ir.layout import Layout, dense_strides
 from pmat.backends._geometry import Axis, coalesce
 
-WORDS_IN_BLOCK = 4  # As in philox.h.
+WORDS_IN_BLOCK = 4  # As in ops/philox.h.
 _SHORTEST_RUN = 32  # Each run may waste part of a block at both ends.
 
 

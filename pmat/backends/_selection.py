@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
-from pmat import _environment
-from pmat._core.failures import blaming
-from pmat._forking import no_fork
+from pmat._ir.failures import named_failures
+from pmat._process import environment
+from pmat._process.forking import no_fork
 from pmat.backends._interface import Backend
 from pmat.errors import BackendError
 
@@ -31,12 +31,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_devices)
 
 
+def checked_if_asked(backend: Backend) -> Backend:
+    """A backend that has just been made, with its kernels wrapped in checks under `PMAT_CHECK=1`."""
+    if environment.check_enabled():
+        with no_fork:
+            from pmat.backends._checking.kernels import install
+
+        install(backend)
+    return backend
+
+
 def host() -> Backend:
     if "numpy" not in _started:
         with no_fork:
             from pmat.backends._numpy.backend import NumpyBackend
 
-            _started.setdefault("numpy", NumpyBackend(jit=_environment.jit_enabled()))
+            _started.setdefault("numpy", checked_if_asked(NumpyBackend(jit=environment.jit_enabled())))
     return _started["numpy"]
 
 
@@ -46,8 +56,8 @@ def _device(name: str, index: int) -> Backend:
         with no_fork:
             from pmat.backends._cuda.backend import CudaBackend
 
-        with blaming(name):
-            _started.setdefault(key, CudaBackend(index))
+        with named_failures(name):
+            _started.setdefault(key, checked_if_asked(CudaBackend(index)))
     return _started[key]
 
 
@@ -68,14 +78,14 @@ def named(name: str, typ: object) -> Backend:
 
 def default(name: str) -> Backend:
     chosen = _chosen_for_context.get() or _chosen_for_process
-    return chosen or named(f"{name}: PMAT_BACKEND", _environment.backend_name())
+    return chosen or named(f"{name}: PMAT_BACKEND", environment.backend_name())
 
 
 def resolve(name: str, typ: str | None) -> Backend:
     return default(name) if typ is None else named(name, typ)
 
 
-def heir_of(name: str, device_id: int | None) -> Backend:
+def unpickling_backend(name: str, device_id: int | None) -> Backend:
     """Where a matrix that was pickled on `device_id` belongs here. This starts no GPU but the default one."""
     if device_id is None:
         return host()
@@ -92,7 +102,7 @@ def owner_of(name: str, address: int, index: int | None) -> Backend:
 
     context = 0
     if address:
-        with blaming(name):
+        with named_failures(name):
             index, context = driver.home_of(address)
     elif index is None:
         index = default(name).device_id or 0
@@ -145,6 +155,6 @@ def available_backends() -> list[str]:
 
 def synchronize() -> None:
     """Wait until every device in use has finished its queued work."""
-    with blaming("synchronize"):
+    with named_failures("synchronize"):
         for backend in set(_started.values()):
             backend.synchronize()

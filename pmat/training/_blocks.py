@@ -26,7 +26,7 @@ class _SlicingBlock(Stored):
 
     def __init__(self, W: Any, indexes: Any, dense: bool, device: Device) -> None:
         name = type(self).__name__
-        with _checks.blaming(name):
+        with _checks.named_errors(name):
             table = W if isinstance(W, Connector) else Connector(W)
             self._private_table = None if table is W else table
             # Over the caller's own memory, so that later changes are seen whatever the backend.
@@ -80,7 +80,7 @@ class _SlicingBlock(Stored):
             >>> block.output.matrix.tolist()
             [[3, 4]]
         """
-        with _checks.blaming(self._name):
+        with _checks.named_errors(self._name):
             if self._private_table is not None:
                 self._private_table.fprop()
             # A copy, because a feed may overwrite the indexes before `bprop`.

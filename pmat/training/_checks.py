@@ -12,7 +12,7 @@ import pmat
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def named_errors(name: str) -> Iterator[None]:
     """Puts `name` in place of the op's name in errors from pmat, since the user never called that op."""
     try:
         yield
@@ -25,7 +25,7 @@ def blaming(name: str) -> Iterator[None]:
 def scalar(name: str, value: Any) -> Any:
     """The number in a matrix or array of rank 0. Anything else is left as it is."""
     if isinstance(value, pmat.PMAT | np.ndarray) and not value.ndim:
-        with blaming(name):
+        with named_errors(name):
             return value.item()
     return value
 
@@ -66,7 +66,7 @@ def version(name: str, value: object, known: int) -> None:
 
 
 def dtype(name: str, value: DTypeLike | None) -> np.dtype[Any]:
-    with blaming(name):
+    with named_errors(name):
         return pmat.empty(0, value, "numpy").dtype
 
 

@@ -50,7 +50,7 @@ class Connector(Stored):
     _private = "_matrix _trainable _copies _dense _sparse _dense_sum _sparse_sum"
 
     def __init__(self, matrix: Any, trainable: bool = False) -> None:
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             if trainable:
                 matrix = trainable_matrix(_NAME, matrix)
             self._matrix: pmat.PMAT = matrix if isinstance(matrix, pmat.PMAT) else pmat.PMAT(matrix)
@@ -104,7 +104,7 @@ class Connector(Stored):
         """
         matrix, backend = self._matrix, backend_for(_NAME, device, self._matrix)
         grad: pmat.PMAT | SparseGradient | None = None
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             copy = next((each for each in self._copies if backend_of(each.value) == backend), None)
             if copy is None:
                 self._copies.append(copy := Mirror.on(backend, matrix))
@@ -168,7 +168,7 @@ class Connector(Stored):
                 raise ValueError(f"{_NAME}: sparse=True allows neither a dense consumer nor a target")
             return self._sum_of_sparse()
         total = self._destination(target)
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             parts = [copy.refresh() for _, copy in self._dense]
             total[...] = parts[0] if parts else 0
             for part in parts[1:]:
@@ -194,7 +194,7 @@ class Connector(Stored):
     def _sum_of_sparse(self) -> SparseGradient:
         if self._sparse_sum is None:
             matrix = self._matrix
-            with _checks.blaming(_NAME):
+            with _checks.named_errors(_NAME):
                 self._sparse_sum = SparseGradient(matrix.shape, matrix.dtype, backend_of(matrix))
         self._sparse_sum.clear()
         for records in self._sparse:

@@ -23,7 +23,7 @@ def backend_of(holder: pmat.PMAT | pmat.Context) -> str:
 
 
 def backend_named(name: str, typ: str | None) -> str:
-    with _checks.blaming(name):
+    with _checks.named_errors(name):
         return backend_of(pmat.empty(0, "bool", typ))
 
 

@@ -68,7 +68,7 @@ class Feed(Stored):
         self._batch_size = _checks.integer("Feed", "batch_size", batch_size, least=1)
         seed = _checks.seed("Feed", seed)
         arrays, self._assemble = _taken_apart(data)
-        with _checks.blaming("Feed"):
+        with _checks.named_errors("Feed"):
             sources = [as_source(label, array) for label, array in arrays.items()]
         count = len(sources[0])
         if any(len(source) != count for source in sources):
@@ -81,7 +81,7 @@ class Feed(Stored):
 
         placed = [x for x in sources if isinstance(x, pmat.PMAT)]
         backend = backend_of(placed[0]) if typ is None and placed else backend_named("Feed", typ)
-        with _checks.blaming("Feed"):
+        with _checks.named_errors("Feed"):
             self._batch = [
                 pmat.zeros((self._batch_size, *source.shape[1:]), wanted, backend)
                 for source, wanted in zip(sources, _batch_dtypes(data, sources, dtype), strict=True)

@@ -165,7 +165,7 @@ def _draw(
     extents = _checks.shape(name, "the shape", shape)
     if typ is not None and target is not None:
         raise ValueError(f"{name}: pass typ= or target=, not both")
-    with _checks.blaming(name):
+    with _checks.named_errors(name):
         variance = variance_from(*shapes.fans(extents))
         seed = _checks.scalar(name, seed)
         generator = seed if isinstance(seed, pmat.random.Generator) else pmat.random.Generator(seed)

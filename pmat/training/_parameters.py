@@ -22,7 +22,7 @@ _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 
 def trainable_matrix(name: str, data: Any) -> pmat.PMAT:
     """A float PMAT itself, or a copy of other data, in which integers become floatX."""
-    with _checks.blaming(name):
+    with _checks.named_errors(name):
         if isinstance(data, pmat.PMAT):
             _checks.check_float(name, data.dtype)
             return data
@@ -95,7 +95,7 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
             raise TypeError(f"{name}: expected a dict from names to shapes, got {type(shapes).__name__}")
         self._gates = _checks.integer(name, "gates", gates, least=1)
         extents = {key: _checks.shape(name, repr(key), shape) for key, shape in shapes.items()}
-        with _checks.blaming(name):
+        with _checks.named_errors(name):
             self._flat = pmat.zeros(
                 sum(map(math.prod, extents.values())), _checks.float_dtype(name, dtype), typ
             )
@@ -127,7 +127,7 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
     @flat.setter
     def flat(self, values: Any) -> None:
         if values is not self._flat:  # `params.flat -= step` ends by assigning the buffer to itself.
-            with _checks.blaming("FlatParameters"):
+            with _checks.named_errors("FlatParameters"):
                 self._flat.overwrite(values)
 
     @property
@@ -185,7 +185,7 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
                 raise ValueError(f"set_param: {part} of shape {block.shape} has no {self._gates} equal gates")
             rows = len(block) // self._gates
             block, part = block[gate * rows :][:rows], f"gate {gate} of {part}"
-        with _checks.blaming("set_param"):
+        with _checks.named_errors("set_param"):
             values = unmoved(value)
             if values.shape not in ((), block.shape):
                 raise ValueError(
@@ -277,5 +277,5 @@ def rnn_parameters(
                 weights[f"w_{source}_l{layer}{direction}"] = (gates * hidden, width)
                 biases[f"b_{source}_l{layer}{direction}"] = (gates * hidden,)
         inputs = hidden * len(directions)
-    with _checks.blaming(name):
+    with _checks.named_errors(name):
         return FlatParameters(weights | biases, dtype, typ, gates=gates)

@@ -120,7 +120,7 @@ class SparseGradient(Stored):
             >>> grad.add_rows_slice([1], [[3, 4]]).to_dense().tolist()
             [[0.0, 0.0], [3.0, 4.0]]
         """
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             indices = self._vector(idx, axis=0)
             return self._record(0, indices, [self._shaped(values, (len(indices), self._shape[1]))], alpha)
 
@@ -145,7 +145,7 @@ class SparseGradient(Stored):
             >>> grad.add_columns_slice([1], [[3], [4]]).to_dense().tolist()
             [[0.0, 3.0], [0.0, 4.0]]
         """
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             indices = self._vector(idx, axis=1)
             return self._record(1, indices, [self._shaped(values, (self._shape[0], len(indices))).T], alpha)
 
@@ -170,7 +170,7 @@ class SparseGradient(Stored):
             >>> grad.add_rows_batch_slice([[1, 0]], [[[1, 2]], [[3, 4]]]).to_dense().tolist()
             [[3.0, 4.0], [1.0, 2.0]]
         """
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             indices = self._indices(idx, axis=0)
             if indices.ndim != 2:
                 raise ValueError(f"{_NAME}: the indices must have shape (batch, T), not {indices.shape}")
@@ -237,7 +237,7 @@ class SparseGradient(Stored):
                 f"{_NAME}: the gradient has shape {self._shape} on {self._backend}, "
                 f"but the matrix has {matrix.shape} on {backend_of(matrix)}"
             )
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             for log, lines in zip(self._logs, (matrix, matrix.T), strict=True):
                 if log.length:
                     lines.add_rows_slice(*log.entries(), scale)

@@ -72,7 +72,7 @@ class RandomTranslation(Stored):
             >>> pmat.training.RandomTranslation(3, 1, 0, 0)(np.arange(9).reshape(9, 1)).tolist()
             [[4]]
         """
-        with _checks.blaming(_NAME):
+        with _checks.named_errors(_NAME):
             images = pmat.asarray(batch)
             if self._made_for != (kind := (images.shape, images.dtype, backend_of(images))):
                 self._prepare(images)

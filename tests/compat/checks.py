@@ -1,6 +1,8 @@
 """An assertion that the tests of both layers share."""
 
-from pmat._stats import counts  # `memory_stats()` walks every live object, too slow to call this often.
+from pmat._runtime.matrix import (
+    counts,
+)  # `memory_stats()` walks every live object, too slow to call this often.
 
 
 def without_allocation(call, *arguments, **keywords):

@@ -32,10 +32,10 @@ def test_the_layers_are_built_on_the_public_api_alone():
 
 def test_that_check_sees_each_kind_of_private_use():
     sources = [
-        "import pmat._core",
+        "import pmat._runtime",
         "from pmat._ops import unary",
         "from .._ops import unary",
-        "pmat._stats",
+        "pmat._runtime.stats",
         "x._layout",
     ]
     assert all(list(private_uses(source)) for source in sources)

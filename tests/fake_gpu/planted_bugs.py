@@ -1,4 +1,4 @@
-"""Bugs that the stand-in must catch, each beside its correct twin. tests/test_fake_gpu.py runs them.
+"""Bugs that the stand-in must catch, each beside its correct twin. tests/fake_gpu/test_fake_gpu.py runs them.
 
 The scripts see the names in raw_cuda.py, `driver` (libcuda through ctypes) and `x` (0 to 127 in float32).
 """

@@ -7,7 +7,7 @@ import numpy as np
 
 import pmat
 from pmat import PMAT
-from pmat._stats import counts
+from pmat._runtime.matrix import counts
 
 
 def lines(text):

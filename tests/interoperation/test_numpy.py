@@ -15,8 +15,8 @@ import pytest
 
 import pmat
 from pmat import PMAT
-from pmat._numpy_api import ufuncs
-from pmat._numpy_api.adapters import FUNCTIONS
+from pmat._interop.numpy import ufuncs
+from pmat._interop.numpy.adapters import FUNCTIONS
 from tests import paths
 from tests.interoperation.checks import assert_matrices_like, evaluate, lines, no_downloads
 from tests.processes import ROOT, output_of
@@ -369,7 +369,7 @@ def test_a_type_with_its_own_rules_decides(plain):
 def test_the_adapters_load_on_first_use():
     script = """
         import sys
-        loaded = lambda: [name in sys.modules for name in ("pmat._numpy_api", "dask", "pandas", "scipy")]
+        loaded = lambda: [name in sys.modules for name in ("pmat._interop.numpy", "dask", "pandas", "scipy")]
         print(loaded(), np.sum(PMAT([1, 2]) + np.ones(2)).item(), loaded())
     """
     assert output_of(script) == "[False, False, False, False] 5.0 [True, False, False, False]"

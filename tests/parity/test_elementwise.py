@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pmat import PMAT
-from pmat._ops.elementwise import RECORDS
+from pmat._ops.elementwise.records import RECORDS
 from tests.parity import harness
 from tests.parity.elementwise_reference import reference
 from tests.parity.harness import Expected

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import pmat
 from pmat import PMAT
-from pmat._ops.elementwise import RECORDS
+from pmat._ops.elementwise.records import RECORDS
 from tests import paths
 from tests.parity import harness
 from tests.parity.harness import assert_same_bits

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat._core import dispatch
-from pmat._ops import numpy_draws
+from pmat._ops.random import numpy_draws
+from pmat._runtime import gate
 from pmat.backends import _render
 from pmat.backends._cuda import kernel
 from pmat.random import Generator
@@ -130,7 +130,7 @@ def test_normals_from_words_too_rare_to_be_drawn(dtype, reach):
             pm::Normal<{name}>{{0, 1}}.values(((pm::u64*)in)[2 * n], ((pm::u64*)in)[2 * n + 1]);
     }}"""
     compiled = np.empty_like(plain)
-    convert = paths._backend(paths.COMPILED)._toolchain.kernel("distributions.h", "convert", source)
+    convert = paths._backend(paths.COMPILED)._toolchain.kernel("ops/distributions.h", "convert", source)
     convert(pairs.tobytes(), np.ctypeslib.as_ctypes(compiled))
     assert_same_bits(compiled, plain)
 
@@ -197,13 +197,13 @@ def test_large_and_many_dimensional_targets(name):
 
 @pytest.mark.parametrize("change", [(kernel, "MOST_BLOCKS", 3), (_render, "LARGEST_NARROW_INDEX", 0)])
 def test_grid_strides_and_wide_indices(change):
-    dispatch._plan.cache_clear()
+    gate._plan.cache_clear()
     try:
         with mock.patch.object(*change):
             for view in (lambda x: x.T, lambda x: x[:, 1:]):
                 check_target("uniform", 1, np.full((101, 99), 7), view)
     finally:
-        dispatch._plan.cache_clear()
+        gate._plan.cache_clear()
 
 
 @each_float

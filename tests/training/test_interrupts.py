@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat import PMAT, _context, training
-from pmat.backends import _lanes, _selection
+from pmat import PMAT, training
+from pmat._runtime import context
+from pmat.backends import _contexts, _selection
 
-WATCHED = (str(Path(training.__file__).parent), _context.__file__)
+WATCHED = (str(Path(training.__file__).parent), context.__file__)
 ROWS = np.arange(16)
 
 
@@ -46,7 +47,7 @@ def read(feed, batches):
 
 
 def surroundings():
-    return _lanes.entered.get(), _context._undo.get(), _selection._chosen_for_context.get()
+    return _contexts.entered.get(), context._undo.get(), _selection._chosen_for_context.get()
 
 
 @pytest.mark.parametrize("resumed", [False, True])

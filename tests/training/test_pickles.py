@@ -228,7 +228,7 @@ def test_a_used_context_is_copied_without_its_stream(cuda, twin_of):
     with twin_of(context) as twin:
         assert x.sum().item() == 3
     assert (twin.device_id, twin.label) == (0, "uploads")
-    assert twin._lane.queue not in (None, context._lane.queue)
+    assert twin._slot.stream not in (None, context._slot.stream)
     assert copy.copy(context)._lane is context._lane
 
 

@@ -8,22 +8,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pmat._core import dtypes
-from pmat._core.bounds import Bound, Lines
-from pmat._core.dtypes import FLOAT64, DType, HostArray
-from pmat._core.layout import Shape
-from pmat._core.program import Function, LineFunction, Step, evaluate
-from pmat._ops import binary
+from pmat._ir import dtypes
+from pmat._ir.bounds import Bound, Lines
+from pmat._ir.dtypes import FLOAT64, DType, HostArray
+from pmat._ir.layout import Shape
+from pmat._ir.program import Function, LineFunction, Step, evaluate
 from pmat._ops.declaration import Data, Declaration
+from pmat._ops.elementwise.records import RECORDS
 from pmat._ops.statistical.records import REDUCTIONS, Axes, reduction, scan
 from pmat._ops.statistical.sums import float_sum, sum_error
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._runtime.matrix import PMAT
 
 
 def _peak(x: HostArray, axes: Shape, ddof: float = 0) -> Any:
@@ -104,7 +102,7 @@ def _composite(code: str, define: Callable[..., int], error: Bound) -> Callable[
 def _softmax(step: Callable[..., int], dtype: DType, x: int) -> int:
     peak = step(_PEAK, dtype, x)
     weight = step(_WEIGHT, dtype, step(_SHIFTED, dtype, x, peak))
-    return step(binary.MULT, dtype, weight, step(_SCALE, FLOAT64, peak, step(_TOTAL, FLOAT64, weight)))
+    return step(RECORDS["mult"], dtype, weight, step(_SCALE, FLOAT64, peak, step(_TOTAL, FLOAT64, weight)))
 
 
 def _softmax_error(lines: Lines) -> Any:
@@ -127,7 +125,7 @@ def _log_softmax(step: Callable[..., int], dtype: DType, x: int) -> int:
     peak = step(_PEAK, dtype, x)
     shifted = step(_SHIFTED, dtype, x, peak)
     log_total = step(REDUCTIONS["logsumexp"], dtype, shifted)
-    return step(binary.SUBTRACT, dtype, shifted, step(_OFFSET, FLOAT64, peak, log_total))
+    return step(RECORDS["subtract"], dtype, shifted, step(_OFFSET, FLOAT64, peak, log_total))
 
 
 @_composite("pm::LogSoftmax<{result}>", _log_softmax, _log_total_error)

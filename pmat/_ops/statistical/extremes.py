@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pmat._core.dtypes import BOOL, INT64, HostArray
-from pmat._core.layout import Shape
+from pmat._ir.dtypes import BOOL, INT64, HostArray
+from pmat._ir.layout import Shape
 from pmat._ops.declaration import Data
 from pmat._ops.statistical.records import Axes, reduction
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._runtime.matrix import PMAT
 
 
 def _extreme(ufunc: np.ufunc, winning_zero: float, x: HostArray, axes: Shape, ddof: float) -> Any:

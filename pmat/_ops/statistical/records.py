@@ -6,19 +6,17 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
-from pmat._core import arguments, dtypes, transfer
-from pmat._core.dispatch import Result, apply, as_matrix
-from pmat._core.dtypes import DType
-from pmat._core.kernels import Launch, LineWork
-from pmat._core.layout import Layout, Shape
-from pmat._core.matrix import Matrix
-from pmat._core.program import LineFunction, Scalar, Step
+from pmat._ir import dtypes
+from pmat._ir.dtypes import DType
+from pmat._ir.kernels import Launch, LineWork
+from pmat._ir.layout import Layout, Shape
+from pmat._ir.program import LineFunction, Scalar, Step
 from pmat._ops.declaration import INPLACE, TARGET, Data, Declaration, declared
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._runtime import arguments, transfer
+from pmat._runtime.gate import Result, apply, as_matrix
+from pmat._runtime.matrix import PMAT, Matrix
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -39,7 +37,7 @@ class Reduction(LineFunction):
             x = as_matrix(self.name, x, target)
         if type(ddof) is not float:
             if type(ddof) is not int and not isinstance(
-                ddof := arguments.unboxed(self.name, ddof), numbers.Real
+                ddof := arguments.as_number(self.name, ddof), numbers.Real
             ):
                 raise TypeError(f"{self.name}: ddof must be a number, got {ddof!r}")
             ddof = float(ddof)

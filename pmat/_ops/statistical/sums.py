@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextvars
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pmat._core import dtypes
-from pmat._core.bounds import Lines
-from pmat._core.dtypes import DType, HostArray
-from pmat._core.layout import Shape
+from pmat._ir import dtypes
+from pmat._ir.bounds import Lines
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.layout import Shape
 from pmat._ops.declaration import Data
 from pmat._ops.statistical.records import Axes, reduction, scan
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._runtime.matrix import PMAT
 
 _Form = Callable[[HostArray, Shape, float], Any]
 

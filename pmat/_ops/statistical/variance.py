@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pmat._core.bounds import Lines
-from pmat._core.dtypes import HostArray
-from pmat._core.layout import Shape
+from pmat._ir.bounds import Lines
+from pmat._ir.dtypes import HostArray
+from pmat._ir.layout import Shape
 from pmat._ops.declaration import Data
 from pmat._ops.statistical.records import Axes, Reduction, reduction
 from pmat._ops.statistical.sums import mean_dtype, norm_of_terms, rescaling, sum_error
-
-if TYPE_CHECKING:
-    from pmat._facade import PMAT
+from pmat._runtime.matrix import PMAT
 
 _LONGEST_CENTRED_ONCE = 1 << 12
 

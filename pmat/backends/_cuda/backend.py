@@ -6,26 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, Self
 
-from pmat._core import memory
-from pmat._core.dtypes import DType, HostArray
-from pmat._core.layout import Layout
-from pmat._core.program import Function, Operand, Program
+from pmat._ir import memory
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.layout import Layout
+from pmat._ir.program import Function, Operand, Program
 from pmat.backends import _lookup
+from pmat.backends._contexts import StreamSlot
 from pmat.backends._cuda import draws, driver, elementwise, fused, images, lines, products, scatter
 from pmat.backends._cuda.device import Device
-from pmat.backends._cuda.pool import Loan, Pointer
+from pmat.backends._cuda.pool import Import, Pointer
 from pmat.backends._cuda.streams import Stream
-from pmat.backends._interface import (
-    Correlation,
-    Crop,
-    DeviceBackend,
-    Fusion,
-    Launch,
-    LineWork,
-    Lookup,
-    Scatter,
-)
-from pmat.backends._lanes import Lane
+from pmat.backends._interface import DEFAULT_STREAM, NO_STREAM, DeviceBackend
 
 
 @cache
@@ -50,7 +42,6 @@ class CudaBackend(DeviceBackend):
         self.device_id = index
         self.device = Device(index)
         self._cublas: products.Cublas | None = None
-        self.check_if_asked()
 
     @property
     def cublas(self) -> products.Cublas:
@@ -64,14 +55,14 @@ class CudaBackend(DeviceBackend):
     def adopt(self, owner: Any, address: int, layout: Layout) -> Pointer:
         origin = getattr(owner, "base", None)  # A matrix's own `mat` may come back.
         block = origin.block if isinstance(origin, Pointer) else self.device.pool.borrowed
-        return Pointer(address, block, Loan(owner, self.device))
+        return Pointer(address, block, Import(owner, self.device))
 
     def view(self, data: Pointer, layout: Layout, byte_offset: int) -> Pointer:
         return Pointer(data.address + byte_offset, data.block, data.base or data)
 
     def native(self, data: Pointer, layout: Layout) -> Any:
         self.synchronize()  # A GPUArray tells other libraries that there is nothing to wait for.
-        data.block.was_lent = True
+        data.block.was_exported = True
         if self.device_id == 0:  # To other libraries, a thread without a context is on that GPU already.
             driver.offer_context(self.device.context.handle)
         array = partial(
@@ -88,8 +79,18 @@ class CudaBackend(DeviceBackend):
     def overlaps(self, first: Pointer, first_layout: Layout, second: Pointer, second_layout: Layout) -> bool:
         return memory.regions_overlap(first.address, first_layout, second.address, second_layout)
 
-    def queue_of(self, lane: Lane) -> Stream:
-        return self.device.call(self.device.streams.of_lane, lane)
+    def export(self, data: Pointer, consumer: int) -> None:
+        data.block.was_exported = True
+        if consumer == DEFAULT_STREAM:
+            self.join_default_stream(data)
+        elif consumer != NO_STREAM:
+            self.device.submit(lambda stream: stream.hold_back(consumer), data)
+
+    def join_default_stream(self, data: Pointer) -> None:
+        self.device.call(self.device.streams.note_default_write, data)
+
+    def stream_of(self, slot: StreamSlot) -> Stream:
+        return self.device.call(self.device.streams.of_slot, slot)
 
     def upload(self, host: HostArray, data: Pointer) -> None:
         def copy(stream: Stream) -> None:

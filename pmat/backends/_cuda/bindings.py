@@ -8,8 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from pmat import _environment
-from pmat._core.dtypes import FLOAT32, DType
+from pmat._ir.dtypes import FLOAT32, DType
+from pmat._process import environment
 from pmat.backends._cuda.driver import INSTALL
 from pmat.errors import BackendError
 
@@ -130,4 +130,4 @@ def _cure(error: Exception) -> str:
 
 
 def chosen() -> Binding:
-    return _Skcuda() if _environment.blas_name() == "skcuda" else _Nvmath()
+    return _Skcuda() if environment.blas_name() == "skcuda" else _Nvmath()

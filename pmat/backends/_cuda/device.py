@@ -12,7 +12,7 @@ from collections.abc import Callable, Container
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from pmat._core.dtypes import quietly
+from pmat._ir.dtypes import quietly
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.compiler import Compiler
 from pmat.backends._cuda.pool import Pool

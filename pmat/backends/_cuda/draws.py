@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pmat._core.dtypes import DType
-from pmat._core.layout import Layout
-from pmat._core.program import Function, Operand
+from pmat._ir.dtypes import DType
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Function, Operand
 from pmat.backends import _render
 from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._geometry import pieces
-from pmat.backends._interface import Launch
 from pmat.backends._render import template, type_name
 from pmat.backends._runs import WORDS_IN_BLOCK, runs_of
 
@@ -42,4 +42,4 @@ def draw(
     ]
     call = template("pm::draw", distribution.code.format(type_name(dtype)), type_name(out.dtype), index)
     entry = Entry(call, parameters, _THREADS, pieces(visits, _THREADS * _VISITS_EACH))
-    return kernel.launchers(device, "gpu_draw.cuh", [entry])[0]
+    return kernel.launchers(device, "gpu/draw.cuh", [entry])[0]

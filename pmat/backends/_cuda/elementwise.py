@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pmat._core.layout import Layout
-from pmat._core.program import Operand, Positions, Program, Scalar
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Operand, Positions, Program, Scalar
 from pmat.backends import _geometry, _render
 from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._geometry import Axis, pieces
-from pmat.backends._interface import Launch
 from pmat.backends._render import template, type_name
 
 THREADS = 128
@@ -57,7 +57,7 @@ def map(device: Device, program: Program, operands: Sequence[Operand], out: Layo
 
 
 def _packed_access(axes: Sequence[Axis], slot: int, width: int) -> str:
-    """The name of the operand's `Access` in gpu_operands.cuh."""
+    """The name of the operand's `Access` in gpu/operands.cuh."""
     dense_stride = 1
     for axis in axes:
         if axis.strides[slot] != dense_stride:
@@ -95,7 +95,7 @@ def _walked(
     )
     parameters = [walk, *_operand_parameters(program, every, axes, accesses)]
     entry = Entry("pm::map<Program>", parameters, THREADS, stretches * chunks)
-    return kernel.launchers(device, "gpu_map.cuh", [entry], _render.program_struct(program))[0]
+    return kernel.launchers(device, "gpu/map.cuh", [entry], _render.program_struct(program))[0]
 
 
 def _tiled(
@@ -122,7 +122,7 @@ def _tiled(
     accesses = ["turned" if slot in turned else "each" for slot in range(len(every))]
     parameters = [walk, *_operand_parameters(program, every, [columns, rows, *others], accesses)]
     entry = Entry("pm::map<Program>", parameters, TILE_THREADS, tiles)
-    return kernel.launchers(device, "gpu_map_tiled.cuh", [entry], _render.program_struct(program))[0]
+    return kernel.launchers(device, "gpu/map_tiled.cuh", [entry], _render.program_struct(program))[0]
 
 
 def _tile_shape(columns: int, rows: int, bytes_in_cell: int) -> tuple[int, int]:

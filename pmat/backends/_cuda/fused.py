@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from pmat._core.layout import Layout
+from pmat._ir.kernels import Fusion, Launch, LineWork
+from pmat._ir.layout import Layout
 from pmat.backends import _geometry, _render
 from pmat.backends._cuda import kernel, lines, teams
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
-from pmat.backends._interface import Fusion, Launch, LineWork
 from pmat.backends._render import template, type_name
 
 _SMALLEST_CUT = 1 << 20  # With fewer elements, launches cost more than idle multiprocessors do.
@@ -66,7 +66,7 @@ def fused_lines(device: Device, fusion: Fusion) -> Launch:
         ]
         if fusion.is_cut:
             entries.append(Entry("pm::fused_segments<Fused>", parameters, plan.threads, plan.merge_blocks))
-        kernels = kernel.launchers(device, "gpu_fused.cuh", entries, _render.fusion_struct(fusion))
+        kernels = kernel.launchers(device, "gpu/fused.cuh", entries, _render.fusion_struct(fusion))
         scratch = device.pool.allocator(geometry.count * plan.segments * _render.STATE_BYTES * fusion.is_cut)
 
         def launch(*arguments: Any) -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from pmat._core.layout import Layout
-from pmat._core.program import Scalar
+from pmat._ir.kernels import Correlation, Crop, Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Scalar
 from pmat.backends import _render
 from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._geometry import Axis, pieces
-from pmat.backends._interface import Correlation, Crop, Launch
 from pmat.backends._render import template, type_name
 
 _THREADS, _ELEMENTS_EACH = 256, 4
@@ -36,7 +36,7 @@ def translate(
     ]
     call = template("pm::translate", type_name(source.dtype), type_name(out.dtype), index, images_are_fastest)
     entry = Entry(call, parameters, _THREADS, pieces(out.size, _THREADS * _ELEMENTS_EACH))
-    return kernel.launchers(device, "gpu_translate.cuh", [entry])[0]
+    return kernel.launchers(device, "gpu/translate.cuh", [entry])[0]
 
 
 def correlate(device: Device, work: Correlation) -> Launch:
@@ -52,4 +52,4 @@ def correlate(device: Device, work: Correlation) -> Launch:
     ]
     call = template("pm::correlate", *_render.correlation_types(work), index, _ELEMENTS_EACH)
     entry = Entry(call, parameters, _THREADS, pieces(bundles[0] * bundles[1], _THREADS))
-    return kernel.launchers(device, "gpu_correlate.cuh", [entry])[0]
+    return kernel.launchers(device, "gpu/correlate.cuh", [entry])[0]

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pmat._ir.kernels import Launch
 from pmat.backends import _render
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._geometry import Axis
-from pmat.backends._interface import Launch
 
 MOST_BLOCKS = 2**31 - 1
 """CUDA's limit on a grid. Every kernel strides over its grid, so any number of blocks is right."""

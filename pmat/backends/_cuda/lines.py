@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from pmat._ir.kernels import Launch, LineWork
 from pmat.backends import _geometry, _render
 from pmat.backends._cuda import kernel, teams
 from pmat.backends._cuda.device import Device
@@ -11,7 +12,6 @@ from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._cuda.teams import Teams
 from pmat.backends._geometry import Lines
-from pmat.backends._interface import Launch, LineWork
 from pmat.backends._render import template
 
 _MOST_LINES_EACH = 4  # Each line needs its own state in registers.
@@ -60,12 +60,12 @@ def reduce(device: Device, work: LineWork) -> Launch:
             entry = parts.over_lines(
                 template("pm::reduce_whole", *parts.types), parts.target, parts.source, ddof
             )
-            return kernel.launchers(device, "gpu_reduce.cuh", [entry])[0]
+            return kernel.launchers(device, "gpu/reduce.cuh", [entry])[0]
 
         call = template("pm::reduce_segments", *parts.types[::2])
         entries = [parts.summarise(), parts.over_segments(call, parts.target, parts.partials, ddof)]
         (summarise, finish), scratch = (
-            kernel.launchers(device, "gpu_reduce.cuh", entries),
+            kernel.launchers(device, "gpu/reduce.cuh", entries),
             parts.scratch(device),
         )
 
@@ -88,13 +88,13 @@ def scan(device: Device, work: LineWork) -> Launch:
         parts = _Parts(work, teams.form(lines, kind, width))
         if kind == "softmax" and parts.plan.is_resident:
             entry = parts.over_lines(template("pm::scan_resident", *parts.types), parts.target, parts.source)
-            return kernel.launchers(device, "gpu_scan.cuh", [entry])[0]
+            return kernel.launchers(device, "gpu/scan.cuh", [entry])[0]
 
         is_cut = parts.plan.segments > 1
         call = template("pm::scan_streaming", *parts.types, is_cut)
         entries = [parts.over_lines(call, parts.target, parts.source, parts.partials)]
         if not is_cut:
-            (stream,) = kernel.launchers(device, "gpu_scan.cuh", entries)
+            (stream,) = kernel.launchers(device, "gpu/scan.cuh", entries)
             return lambda target, source: stream(target, source, 0)
 
         entries += [
@@ -102,7 +102,7 @@ def scan(device: Device, work: LineWork) -> Launch:
             parts.over_segments(template("pm::scan_segments", parts.types[0]), parts.partials),
         ]
         (emit, summarise, merge), scratch = (
-            kernel.launchers(device, "gpu_scan.cuh", entries),
+            kernel.launchers(device, "gpu/scan.cuh", entries),
             parts.scratch(device),
         )
 

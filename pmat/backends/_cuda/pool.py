@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from pmat import _environment
+from pmat._process import environment
 from pmat.errors import BackendError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FINEST_STEP, _COARSEST_STEP = 512, 32 << 20
 class Block:
     """Some device memory, and the record of its use that streams.py keeps."""
 
-    __slots__ = ("address", "allocation", "last_write", "lease", "nbytes", "reads", "was_lent")
+    __slots__ = ("address", "allocation", "last_write", "lease", "nbytes", "reads", "was_exported")
 
     def __init__(self, allocation: Any = 0) -> None:
         self.allocation, self.address = allocation, int(allocation)
@@ -32,7 +32,7 @@ class Block:
         self.lease: _Lease | None = None
         self.last_write: tuple[Stream, int] | None = None
         self.reads: dict[Stream, int] = {}
-        self.was_lent = False
+        self.was_exported = False
 
 
 class Pointer:
@@ -49,7 +49,7 @@ class Pointer:
         self.base = base
 
 
-class Loan:
+class Import:
     """Another library's array, held until queued work is done, since that library may reuse it at once."""
 
     def __init__(self, array: object, device: Device) -> None:
@@ -79,7 +79,7 @@ def _size_class(nbytes: int) -> int:
 class Pool:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._reuses = _environment.pool_enabled()
+        self._reuses = environment.pool_enabled()
         self._free: dict[int, list[_Lease]] = {}
         self._blocks: set[Block] = set()
         self.borrowed = Block()
@@ -102,9 +102,9 @@ class Pool:
             pointer = Pointer(block.address, block)
             block.nbytes, block.lease = nbytes, _Lease(pointer, free.append)
             block.lease.block = block
-            if block.was_lent:
+            if block.was_exported:
                 self._device.synchronize()
-                block.was_lent = False
+                block.was_exported = False
             return pointer
 
         return allocate

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from pmat._core.layout import Layout
-from pmat._core.program import Scalar
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Scalar
 from pmat.backends import _render
 from pmat.backends._cuda import bindings, kernel
 from pmat.backends._cuda.device import Device
@@ -11,7 +12,6 @@ from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._cuda.streams import Stream
 from pmat.backends._geometry import pieces
-from pmat.backends._interface import Launch
 from pmat.errors import BackendError
 
 _TILE_SIDE = 16
@@ -75,4 +75,4 @@ def integer_matmul(device: Device, left: Layout, right: Layout, out: Layout) -> 
         _TILE_SIDE**2,
         pieces(rows, _TILE_SIDE) * pieces(columns, _TILE_SIDE),
     )
-    return kernel.launchers(device, "gpu_matmul.cuh", [entry])[0]
+    return kernel.launchers(device, "gpu/matmul.cuh", [entry])[0]

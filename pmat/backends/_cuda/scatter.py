@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from pmat._core.program import Scalar
+from pmat._ir.kernels import Launch, Scatter
+from pmat._ir.program import Scalar
 from pmat.backends import _geometry, _render
 from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._geometry import pieces
-from pmat.backends._interface import Launch, Scatter
 from pmat.backends._render import template, type_name
 
 _THREADS = 256
@@ -51,7 +51,7 @@ def scatter(device: Device, work: Scatter) -> Launch:
     parameters = [Parameter("pm::Slices", fixed=words), table, updates, values, alpha]
     entries.append(Entry(call, parameters, _THREADS, pieces(count * width, _THREADS)))
 
-    sort, merge, add = kernel.launchers(device, "gpu_scatter.cuh", entries)
+    sort, merge, add = kernel.launchers(device, "gpu/scatter.cuh", entries)
     scratch = device.pool.allocator(count * _UPDATE_BYTES)
 
     def launch(target: Pointer, chosen: Pointer, source: Pointer, scale: Any) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmat._core.dtypes import HostArray
+from pmat._ir.dtypes import HostArray
 from pmat.backends._cuda import driver
 
 if TYPE_CHECKING:

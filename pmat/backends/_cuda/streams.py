@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pmat.backends import _lanes
+from pmat.backends import _contexts
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.pool import Pointer
 
@@ -61,7 +61,7 @@ class Streams:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._default = Stream(device, None)
-        # None is ever destroyed, which would need the context. Those of dead lanes are used again.
+        # None is ever destroyed, which would need the context. Those of dead slots are used again.
         self._all: list[Stream] = []
         self._idle: list[Stream] = []
 
@@ -69,23 +69,23 @@ class Streams:
     def are_several(self) -> bool:
         return bool(self._all)
 
-    def of_lane(self, lane: _lanes.Lane) -> Stream:
-        if lane.queue is None:
+    def of_slot(self, slot: _contexts.StreamSlot) -> Stream:
+        if slot.stream is None:
             if not self._all:
                 self._device.cuda.Context.synchronize()  # The work so far has left no record.
             if not self._idle:
                 self._all.append(Stream(self._device, self._device.cuda.Stream(_NON_BLOCKING)))
                 self._idle.append(self._all[-1])
-            lane.queue = self._idle.pop()
-            weakref.finalize(lane, self._idle.append, lane.queue)
-        stream: Stream = lane.queue
+            slot.stream = self._idle.pop()
+            weakref.finalize(slot, self._idle.append, slot.stream)
+        stream: Stream = slot.stream
         return stream
 
     def submit(
         self, work: Callable[[Stream], object], operands: Sequence[Any], written: Container[int]
     ) -> None:
-        lane = _lanes.entered.get().get(self._device.index)
-        stream = self._default if lane is None else self.of_lane(lane)
+        slot = _contexts.entered.get().get(self._device.index)
+        stream = self._default if slot is None else self.of_slot(slot)
         if self._all:
             stream.queued += 1
             for position, operand in enumerate(operands):

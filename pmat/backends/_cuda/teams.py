@@ -1,4 +1,4 @@
-"""How the threads of a reduction or scan share out its lines. gpu_lines.cuh explains the terms.
+"""How the threads of a reduction or scan share out its lines. gpu/lines.cuh explains the terms.
 
 Nothing here asks the device anything, so a shape is summed in the same order on every GPU.
 """

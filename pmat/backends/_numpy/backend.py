@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core import memory
-from pmat._core.dtypes import DType, HostArray
-from pmat._core.layout import Layout
-from pmat._core.program import Function, Operand, Program
-from pmat._forking import no_fork
+from pmat._ir import memory
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.layout import Layout
+from pmat._ir.program import Function, Operand, Program
 from pmat._native import extension
+from pmat._process.forking import no_fork
 from pmat.backends import _lookup
-from pmat.backends._interface import Backend, Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat.backends._interface import Backend
 from pmat.backends._numpy import correlation, draws, kernels, lines, plain, products
 from pmat.errors import BackendError
 
@@ -51,14 +52,10 @@ class NumpyBackend(Backend):
     typ = "numpy"
     device_id = None
 
-    def __init__(
-        self, *, jit: bool, smallest_compiled: int = SMALLEST_COMPILED, may_check: bool = True
-    ) -> None:
+    def __init__(self, *, jit: bool, smallest_compiled: int = SMALLEST_COMPILED) -> None:
         self._jit = jit
         self._smallest_compiled = smallest_compiled
         self._toolchains: list[Toolchain | None] = []
-        if may_check:
-            self.check_if_asked()
 
     @property
     def _toolchain(self) -> Toolchain | None:

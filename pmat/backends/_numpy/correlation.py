@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmat._core.dtypes import DType, HostArray, quietly
+from pmat._ir.dtypes import DType, HostArray, quietly
+from pmat._ir.kernels import Correlation, Launch
 from pmat.backends import _render
-from pmat.backends._interface import Correlation, Launch
 from pmat.backends._numpy import kernels
 from pmat.backends._numpy.launching import launcher
 
@@ -27,7 +27,7 @@ def correlate(toolchain: Toolchain | None, work: Correlation) -> Launch:
     if shape[fast_axis] < min(kernels.SHORT, shape[1 - fast_axis]):
         fast_axis = 1 - fast_axis
     kernel = toolchain.kernel(
-        "cpu_correlate.h", _render.template("pm::correlate", *_render.correlation_types(work))
+        "cpu/correlate.h", _render.template("pm::correlate", *_render.correlation_types(work))
     )
     table = _render.correlation_words(work, fast_axis)
     return launcher(toolchain, kernel, work.products, table, [work.out, work.source, work.weights])

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pmat._core.dtypes import DType, HostArray, quietly
-from pmat._core.layout import Layout
-from pmat._core.program import Function, Operand
+from pmat._ir.dtypes import DType, HostArray, quietly
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Function, Operand
 from pmat.backends._geometry import Axis, pieces
-from pmat.backends._interface import Launch
 from pmat.backends._numpy import kernels
 from pmat.backends._numpy.launching import launcher
 from pmat.backends._render import template, type_name
@@ -19,7 +19,7 @@ from pmat.backends._runs import runs_of
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
 
-_LONGEST_STRETCH, _MOST_ABREAST = 512, 16  # As in cpu_draw.h.
+_LONGEST_STRETCH, _MOST_ABREAST = 512, 16  # As in cpu/draw.h.
 _BLOCK = 1 << 14  # Elements. NumPy's temporaries then stay in cache.
 
 
@@ -39,7 +39,7 @@ def draw(
     axes = [*runs.along, *(runs.others or [Axis(1, (0,))])]
     table = [tasks, runs.length, abreast, stretches, len(runs.along), len(axes), *kernels.flattened(axes)]
     call = template("pm::draw", distribution.code.format(type_name(dtype)), type_name(out.dtype))
-    return launcher(toolchain, toolchain.kernel("cpu_draw.h", call), out.size, table, [out, *operands])
+    return launcher(toolchain, toolchain.kernel("cpu/draw.h", call), out.size, table, [out, *operands])
 
 
 def _draw_in_blocks(distribution: Function, dtype: DType, out: HostArray, *arguments: Any) -> None:

@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pmat import _threads
-from pmat._core.layout import Layout
-from pmat._core.program import Operand, Positions, Program, Scalar
+from pmat._ir.kernels import Crop, Launch, Scatter
+from pmat._ir.layout import Layout
+from pmat._ir.program import Operand, Positions, Program, Scalar
+from pmat._process import threads
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, pieces
-from pmat.backends._interface import Crop, Launch, Scatter
 from pmat.backends._numpy.launching import launcher
 from pmat.backends._render import template, type_name
 
@@ -53,7 +53,7 @@ def map(toolchain: Toolchain, program: Program, operands: Sequence[Operand], out
     has_long_rows = min(columns.extent, tile_columns) * out.dtype.itemsize >= 2048
     streams = is_light and has_long_rows and out.nbytes >= SMALLEST_STREAMED
     call = template("pm::map", "Program", *(kind(slot, operand) for slot, operand in enumerate(every)))
-    kernel = toolchain.kernel("cpu_map.h", call, _render.program_struct(program))
+    kernel = toolchain.kernel("cpu/map.h", call, _render.program_struct(program))
     return launcher(
         toolchain,
         kernel,
@@ -86,10 +86,10 @@ def scatter(toolchain: Toolchain, work: Scatter) -> Launch:
     call = template(
         "pm::scatter", _render.scaled_add(work), type_name(work.indices.dtype), slices.lie_together, step
     )
-    table = [ctypes.addressof(_threads.limit), slices.count, slices.stride]
+    table = [ctypes.addressof(threads.limit), slices.count, slices.stride]
     table += flattened([slices.within, *slices.indices])
     operands: list[Operand] = [work.table, work.indices, work.picked, Scalar(work.product_dtype)]
-    return launcher(toolchain, toolchain.kernel("cpu_scatter.h", call), work.picked.size, table, operands)
+    return launcher(toolchain, toolchain.kernel("cpu/scatter.h", call), work.picked.size, table, operands)
 
 
 def translate(
@@ -109,5 +109,5 @@ def translate(
         source.strides[0],
         out.nbytes >= SMALLEST_STREAMED,
     ]
-    kernel = toolchain.kernel("cpu_translate.h", call)
+    kernel = toolchain.kernel("cpu/translate.h", call)
     return launcher(toolchain, kernel, out.size, table, [*arrays, Scalar(source.dtype)])

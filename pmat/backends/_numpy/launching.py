@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmat._core.dtypes import quietly
-from pmat._core.memory import host_address
-from pmat._core.program import Operand
+from pmat._ir.dtypes import quietly
+from pmat._ir.kernels import Launch
+from pmat._ir.memory import host_address
+from pmat._ir.program import Operand
 from pmat._native import extension
 from pmat.backends import _render
-from pmat.backends._interface import Launch
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain

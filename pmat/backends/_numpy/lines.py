@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pmat._core import dtypes
-from pmat._core.layout import Layout
-from pmat._core.program import Operand, Scalar
+from pmat._ir import dtypes
+from pmat._ir.kernels import Fusion, Launch, LineWork
+from pmat._ir.layout import Layout
+from pmat._ir.program import Operand, Scalar
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, Lines, pieces
-from pmat.backends._interface import Fusion, Launch, LineWork
 from pmat.backends._numpy.kernels import SHORT, flattened, step_kind
 from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher
 from pmat.backends._render import template, type_name
@@ -17,7 +17,7 @@ from pmat.backends._render import template, type_name
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
 
-_WIDEST_BUNDLE, _WIDEST_FUSED_BUNDLE = 1024, 256  # As in cpu_lines.h.
+_WIDEST_BUNDLE, _WIDEST_FUSED_BUNDLE = 1024, 256  # As in cpu/lines.h.
 _PIECE_ALONG, _PIECE_ACROSS = 4096, 64  # Both keep a piece in cache for a second pass.
 _BUNDLE_IN_CACHE = 1 << 15  # Elements.
 _ENOUGH_TASKS = 32  # Fixed, so that results do not depend on the number of threads.
@@ -72,7 +72,7 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     # Bytes go by several times as fast as floats.
     lightness = 4 if along and work.source.dtype.itemsize == work.dtype.itemsize == 1 else 1
     table, scratch = _line_table(lines, along, _WIDEST_BUNDLE, may_cut=True, lightness=lightness)
-    kernel = toolchain.kernel("cpu_reduce.h", _call("pm::reduce", work, along, vectorised.strides[:1]))
+    kernel = toolchain.kernel("cpu/reduce.h", _call("pm::reduce", work, along, vectorised.strides[:1]))
     operands: list[Operand] = [work.out, work.source, Scalar(dtypes.FLOAT64)]
     return launcher(toolchain, kernel, work.source.size // lightness, table, operands, scratch_bytes=scratch)
 
@@ -85,7 +85,7 @@ def _bundle_for_passes(lines: Lines, widest: int) -> int:
 def scan(toolchain: Toolchain, work: LineWork) -> Launch:
     lines, along, vectorised = _walk(_geometry.lines(work, is_scan=True))
     table, _ = _line_table(lines, along, _bundle_for_passes(lines, _WIDEST_BUNDLE), may_cut=False)
-    kernel = toolchain.kernel("cpu_scan.h", _call("pm::scan", work, along, vectorised.strides))
+    kernel = toolchain.kernel("cpu/scan.h", _call("pm::scan", work, along, vectorised.strides))
     return launcher(toolchain, kernel, work.source.size, table, [work.out, work.source])
 
 
@@ -108,7 +108,7 @@ def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
 
     runner = template("pm::FusedLines", "Fused", along, *(kind(*pair) for pair in enumerate(fusion.operands)))
     call = f"{runner}::{'cut' if fusion.is_cut else 'whole'}"
-    kernel = toolchain.kernel("cpu_fused.h", call, _render.fusion_struct(fusion, keeps=True))
+    kernel = toolchain.kernel("cpu/fused.h", call, _render.fusion_struct(fusion, keeps=True))
     return launcher(
         toolchain, kernel, lines.count * lines.length, table, fusion.operands, scratch_bytes=scratch
     )

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pmat._core import dtypes
-from pmat._core.dtypes import QUIET, HostArray, quietly
-from pmat._core.layout import Layout, Shape
-from pmat._core.program import Operand, Positions, Program, evaluate
+from pmat._ir import dtypes
+from pmat._ir.dtypes import QUIET, HostArray, quietly
+from pmat._ir.kernels import Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.layout import Layout, Shape
+from pmat._ir.program import Operand, Positions, Program, evaluate
 from pmat._native import extension
-from pmat.backends._interface import Crop, Fusion, Launch, LineWork, Lookup, Scatter
 
 _BLOCK = 1 << 14  # Elements. The temporaries of a few steps then stay in cache.
 _BLOCK_OF_LINES = 1 << 16

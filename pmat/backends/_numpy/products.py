@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pmat._core import views
-from pmat._core.dtypes import HostArray, quietly
-from pmat._core.layout import Layout
-from pmat._core.program import Operand, Scalar
+from pmat._ir.dtypes import HostArray, quietly
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout
+from pmat._ir.program import Operand, Scalar
 from pmat.backends._geometry import pieces
-from pmat.backends._interface import Launch
 from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher
 from pmat.backends._render import template, type_name
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 _PANEL_SIDE = 512
 
 _SMALLEST_MATVEC = 1 << 20  # Elements. Below this the matrix is in cache, where BLAS is faster.
-_ABREAST, _WIDEST_BLOCK = 4, 2048  # As in cpu_matvec.h.
+_ABREAST, _WIDEST_BLOCK = 4, 2048  # As in cpu/matvec.h.
 _ENOUGH_TASKS = 128
 
 
@@ -51,7 +50,7 @@ class _Matvec(NamedTuple):
     def of(cls, left: Layout, right: Layout) -> _Matvec:
         if right.shape[1] == 1:
             return cls(1, left, right.strides[0])
-        return cls(2, views.transposed(right), left.strides[1])
+        return cls(2, right.viewed(right.shape[::-1], right.strides[::-1]), left.strides[1])
 
     @property
     def is_along(self) -> bool:
@@ -77,7 +76,7 @@ def matvec(toolchain: Toolchain, left: Layout, right: Layout, out: Layout) -> La
     table = [work.matrix_word, results, sum(out.strides), width, blocks, length, segment_length, segments]
     table += [work.matrix.strides[0 if work.is_along else 1], work.vector_stride]
 
-    kernel = toolchain.kernel("cpu_matvec.h", template("pm::matvec", type_name(out.dtype), work.is_along))
+    kernel = toolchain.kernel("cpu/matvec.h", template("pm::matvec", type_name(out.dtype), work.is_along))
     operands: list[Operand] = [out, left, right, Scalar(out.dtype), Scalar(out.dtype)]
     scratch = 8 * segments * results if segments > 1 else 0
     return launcher(toolchain, kernel, work.matrix.size, table, operands, scratch_bytes=scratch)

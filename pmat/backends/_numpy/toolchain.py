@@ -15,8 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pmat import _environment, _threads
-from pmat._forking import no_fork
+from pmat._process import environment, threads
+from pmat._process.forking import no_fork
 from pmat.backends import _cache, _render
 from pmat.backends._numpy.launching import address_of
 from pmat.errors import BackendError
@@ -37,7 +37,7 @@ _LIBRARIES = (
 )
 
 
-_POOL = '#include "cpu_threads.cpp"\n'
+_POOL = '#include "cpu/threads.cpp"\n'
 
 
 def find_toolchain() -> Toolchain:
@@ -58,7 +58,7 @@ class Toolchain:
     """One compiler, and the kernels that it has made. They run only after `start_pool`."""
 
     def __init__(self, command: list[str]) -> None:
-        self.threads, self.command = _threads.thread_count(), command
+        self.threads, self.command = threads.thread_count(), command
         executable = Path(command[0]).resolve()
         status = executable.stat()
         # The file's size and date stand for its version, so that a warm start runs no process.
@@ -71,7 +71,7 @@ class Toolchain:
 
     def start_pool(self) -> None:
         pool = self._library(_POOL)
-        pool.pm_obey(ctypes.byref(_threads.limit))
+        pool.pm_obey(ctypes.byref(threads.limit))
         self.services = [address_of(pool.pm_parallel), address_of(pool.pm_workspace)]
         """The functions in a kernel's `Threads`."""
 
@@ -143,7 +143,7 @@ def _scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 def _compilers() -> list[list[str]]:
-    if named := _environment.compiler_command():
+    if named := environment.compiler_command():
         with suppress(ValueError):
             program, *options = [named] if os.path.isfile(named) else shlex.split(named)
             if path := shutil.which(program):

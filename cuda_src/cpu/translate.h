@@ -1,0 +1,120 @@
+// Translated crops on the CPU. A task is a group of images, whose values for one pixel share cache lines.
+#pragma once
+
+#include "cpu/streaming.h"
+#include "ops/crop.h"
+
+namespace pm {
+
+constexpr int images_in_group = 64, staged_bytes = 8192;
+
+struct TranslateTable {
+    Threads threads;
+    Crop crop;
+    Axis<4> images;  // The strides of the target, the source and the two offsets.
+    i64 target_stride, source_stride, streams;
+};
+
+// A place is one channel of one pixel, counted along a row.
+template <class Source, class Target> struct ImageGroup {
+    const TranslateTable table;
+    const Crop& crop = table.crop;
+    const i64 source_row = crop.source_width * crop.channels, target_row = crop.target_width * crop.channels;
+    Stored<Target>* out;
+    const Stored<Source>* source;
+    Source fill;
+    i64 count, top[images_in_group], left[images_in_group];  // In rows and in places.
+
+    PM_FN i64 source_offset(i64 image, i64 row, i64 place) const {
+        const i64 in_image = (top[image] + row) * source_row + left[image] + place;
+        return in_image * table.source_stride + image * table.images.strides[1];
+    }
+    PM_FN i64 target_offset(i64 image, i64 row, i64 place) const {
+        return (row * target_row + place) * table.target_stride + image * table.images.strides[0];
+    }
+    PM_FN bool has_row(i64 image, i64 row) const { return (u64)(top[image] + row) < (u64)crop.source_width; }
+
+    PM_FN void copy_by_pixels() const {
+        const i64 images = count, step = table.images.strides[0];
+        const Source outside = fill;
+        for (i64 row = 0; row < crop.target_width; ++row) {
+            // For each image, where this row starts, and how many places of the source it has.
+            const Stored<Source>* starts[images_in_group];
+            u64 widths[images_in_group];
+            for (i64 image = 0; image < images; ++image) {
+                starts[image] = source + source_offset(image, row, 0);
+                widths[image] = has_row(image, row) ? source_row : 0;
+            }
+            for (i64 place = 0; place < target_row; ++place) {
+                Stored<Target>* const to = out + target_offset(0, row, place);
+                const i64 along = place * table.source_stride;
+                for (i64 image = 0; image < images; ++image) {
+                    const bool inside = (u64)(left[image] + place) < widths[image];
+                    to[image * step] = cast<Target>(inside ? (Source)starts[image][along] : outside);
+                }
+            }
+        }
+    }
+
+    template <Step S> PM_FN void copy_rows(i64 image, i64 first, i64 rows, Stored<Target>* start) const {
+        // The places from `begin` to `end` lie inside the source.
+        const i64 length = target_row, begin = smaller(maximum<i64>(-left[image], 0), length);
+        const i64 end = maximum(smaller(source_row - left[image], length), begin);
+        const i64 here = source_offset(image, first, 0);
+        const i64 to_next_image = source_offset(smaller(image + 1, count - 1), first, 0) - here;
+        const Target outside = cast<Target>(fill);
+        Run<Stored<Target>, S> to{start, table.target_stride};
+        Run<const Stored<Source>, S> from{source + here, table.source_stride};
+        for (i64 row = first; row < first + rows; ++row) {
+            const i64 stop = has_row(image, row) ? end : begin;
+            from.prefetch(to_next_image, length + cache_line / sizeof(Source) - 1);
+            for (i64 place = 0; place < begin; ++place) to[place] = outside;
+            PM_VECTORISE
+            for (i64 place = begin; place < stop; ++place) to[place] = cast<Target>((Source)from[place]);
+            for (i64 place = stop; place < length; ++place) to[place] = outside;
+            to.data += length * to.stride;
+            from.data += source_row * from.stride;
+        }
+    }
+
+    template <Step S> PM_FN void copy_by_images() const {
+        alignas(cache_line) Stored<Target> stage[staged_bytes / sizeof(Target)];
+        const i64 rows_in_stage = staged_bytes / sizeof(Target) / target_row;
+        const bool streams = can_stream && S == Step::unit && table.streams && rows_in_stage > 0;
+        const i64 rows_at_once = streams ? rows_in_stage : crop.target_width;
+        for (i64 image = 0; image < count; ++image) {
+            for (i64 first = 0; first < crop.target_width; first += rows_at_once) {
+                const i64 rows = smaller(rows_at_once, crop.target_width - first);
+                Stored<Target>* const start = out + target_offset(image, first, 0);
+                copy_rows<S>(image, first, rows, streams ? stage : start);
+                if (streams) stream_copy(start, stage, rows * target_row * sizeof(Target));
+            }
+        }
+        if (streams) finish_streaming();
+    }
+};
+
+// The words are the target, the source, both offsets, and the fill value.
+template <class Source, class Target, class RowOffset, class ColumnOffset, bool ImagesAreFastest, Step S>
+void translate(const void* fixed, const char* words) {
+    const auto& table = *(const TranslateTable*)fixed;
+    const Axis<4> images = table.images;
+    table.threads.for_each(pieces(images.extent, images_in_group), [&](i64 task) {
+        const i64 first = task * images_in_group;
+        ImageGroup<Source, Target> group{table};
+        group.out = read_word<Stored<Target>*>(words, 0) + first * images.strides[0];
+        group.source = read_word<Stored<Source>*>(words, 1) + first * images.strides[1];
+        group.fill = read_word<Stored<Source>>(words, 4);
+        group.count = smaller(images_in_group, images.extent - first);
+        for (i64 image = 0; image < group.count; ++image) {
+            const auto down = read_word<RowOffset*>(words, 2)[(first + image) * images.strides[2]];
+            const auto across = read_word<ColumnOffset*>(words, 3)[(first + image) * images.strides[3]];
+            group.top[image] = table.crop.origin(down);
+            group.left[image] = table.crop.origin(across) * table.crop.channels;
+        }
+        if constexpr (ImagesAreFastest) group.copy_by_pixels();
+        else group.template copy_by_images<S>();
+    });
+}
+
+}  // namespace pm

@@ -1,0 +1,56 @@
+// Explicit vectors, for the few loops that the compiler does not vectorise well by itself.
+#pragma once
+
+#include "cpu/common.h"
+
+namespace pm {
+
+template <class T, int Lanes> struct VectorOf {
+    typedef T Type __attribute__((vector_size(Lanes * sizeof(T))));
+};
+template <class T, int Lanes = 32 / sizeof(T)> using Vector = typename VectorOf<T, Lanes>::Type;
+
+template <class T, class V, class Join> PM_FN T fold_lanes(V vector, Join join) {
+    constexpr int lanes = sizeof(V) / sizeof(T);
+    if constexpr (lanes == 2) {
+        return join((T)vector[0], (T)vector[1]);
+    } else {
+        Vector<T, lanes / 2> halves[2];
+        __builtin_memcpy(halves, &vector, sizeof vector);
+        return fold_lanes<T>(join(halves[0], halves[1]), join);
+    }
+}
+
+// Four floats of either kind as f64, or one.
+using Wide = Vector<f64>;
+template <class T> PM_FN Wide widened(const T* x, Wide) { return Wide{x[0], x[1], x[2], x[3]}; }
+template <class T> PM_FN f64 widened(const T* x, f64) { return *x; }
+
+// One core reads memory a third faster from four distant places than from one.
+constexpr int abreast = 4;
+
+// Of `count` rows, those that task number `task` takes abreast. The last row stands in for any beyond it.
+PM_FN i64 row_abreast(i64 count, i64 task, int place) {
+    return smaller(task + place * pieces(count, abreast), count - 1);
+}
+
+// For each of `Runs` runs, the sum of `term(run, at, kind)`, where `kind` is a `Wide` or an f64.
+template <int Runs, class Term> PM_FN void sum_runs(i64 count, f64* totals, Term term) {
+    constexpr int depth = Runs == 1 ? 4 : 2;
+    Wide sums[Runs][depth] = {};
+    i64 at = 0;
+    for (; at + 4 * depth <= count; at += 4 * depth) {
+        for (int run = 0; run < Runs; ++run)
+            for (int part = 0; part < depth; ++part) sums[run][part] += term(run, at + 4 * part, Wide());
+    }
+    for (; at + 4 <= count; at += 4)
+        for (int run = 0; run < Runs; ++run) sums[run][0] += term(run, at, Wide());
+    for (int run = 0; run < Runs; ++run) {
+        for (int part = 1; part < depth; ++part) sums[run][0] += sums[run][part];
+        totals[run] = fold_lanes<f64>(sums[run][0], [](auto a, auto b) PM_INLINE { return a + b; });
+    }
+    for (int left = 0; left < 3 && at + left < count; ++left)
+        for (int run = 0; run < Runs; ++run) totals[run] += term(run, at + left, f64());
+}
+
+}  // namespace pm

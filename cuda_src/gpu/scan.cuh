@@ -1,0 +1,124 @@
+// Scans on the GPU. A thread writes only elements that it has read itself, so the target may be the source.
+#pragma once
+
+#include "gpu/lines.cuh"
+
+namespace pm {
+
+// Softmax of lines that fit in their teams' registers: one read, one exp and one write for each element.
+template <class R, class Source, class Target, class L>
+PM_FN void scan_resident(const L& lines, Stored<Target>* target, const Stored<Source>* source) {
+    using Value = typename R::Value;
+    for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
+        const auto seat = lines.seat(job);
+        Tile<L, Value> tile(seat, 0);
+        tile.template load<Source>(lines, seat, source);
+        PM_UNROLL
+        for (int line = 0; line < L::lines_each; ++line) {
+            Value peak = R::no_pivot();
+            tile.for_each(line, [&](Value x, int, int) { peak = R::widen(peak, x); });
+            peak = seat.team.template join_all<true>(peak, [](Value a, Value b) { return R::widen(a, b); });
+            auto total = R::no_total();
+            tile.for_each(line, [&](Value& x, int, int) {
+                const Value weight = weight_of(x, peak);
+                total = R::join(total, R::share(x, peak, weight));
+                if (R::emits_weight) x = weight;
+            });
+            total = seat.team.template join_all<true>(total, [](auto a, auto b) { return R::join(a, b); });
+            const Value scale = R::scale({peak, total});
+            tile.for_each(line, [&](Value& kept, int, int) { kept = R::emit(kept, kept, peak, scale); });
+        }
+        tile.template store<Target>(lines, seat, target);
+    }
+}
+
+template <class R, class Source, class Target, class L>
+PM_FN void emit_scaled(const L& lines, const typename L::Seat& seat, Stored<Target>* target,
+                       const Stored<Source>* source, const typename R::State (&states)[L::lines_each]) {
+    using Value = typename R::Value;
+    using T = Tile<L, Value>;
+    Value scales[L::lines_each];
+    PM_UNROLL
+    for (int line = 0; line < L::lines_each; ++line) scales[line] = R::scale(states[line]);
+    // Backwards, because the end of the line is the part most likely to be in cache still.
+    const auto stretch = T::stretch(seat);
+    for (auto begin = seat.begin + (seat.end - seat.begin - 1) / stretch * stretch; begin >= seat.begin;
+         begin -= stretch) {
+        T tile(seat, begin);
+        tile.template load<Source>(lines, seat, source);
+        PM_UNROLL
+        for (int line = 0; line < L::lines_each; ++line) {
+            const Value peak = states[line].peak;
+            tile.for_each(
+                line, [&](Value& x, int, int) { x = R::emit(x, weight_of(x, peak), peak, scales[line]); });
+        }
+        tile.template store<Target>(lines, seat, target);
+    }
+}
+
+template <class R, class Source, class Target, class L>
+PM_FN void emit_running(const L& lines, const typename L::Seat& seat, Stored<Target>* target,
+                        const Stored<Source>* source, typename R::State (&so_far)[L::lines_each]) {
+    using Value = typename R::Value;
+    using T = Tile<L, Value, true>;
+    for (auto begin = seat.begin; begin < seat.end; begin += T::stretch(seat)) {
+        T tile(seat, begin);
+        tile.template load<Source>(lines, seat, source);
+        PM_UNROLL
+        for (int line = 0; line < L::lines_each; ++line) {
+            auto total = R::no_total();
+            tile.for_each(line, [&](Value x, int, int) { total = total + R::term(x, {}, 0); });
+            const auto sums = seat.team.prefix_sums(total);
+            total = so_far[line] + sums.before;
+            so_far[line] = so_far[line] + sums.all;
+            tile.for_each(line, [&](Value& x, int, int) {
+                total = total + R::term(x, {}, 0);
+                x = R::finish(total, 0, 0);
+            });
+        }
+        tile.template store<Target>(lines, seat, target);
+    }
+}
+
+// The second kernel for lines that are cut. A running sum needs the total before each segment. A softmax
+// needs the state of the whole line, which is left in the first segment's place.
+template <class R, class L> PM_FN void scan_segments(const L& lines, typename R::State* partials) {
+    using State = typename R::State;
+    if constexpr (R::is_running) {
+        for_each_cut_line(lines, [&](Team<L::threads> team, u32 member, i64 line, i64 segments) {
+            State so_far = R::empty();
+            for (i64 segment = member; segment - member < lines.segments; segment += team.span) {
+                const auto sums =
+                    team.prefix_sums(segment < segments ? partials[line * segments + segment] : R::empty());
+                if (segment < segments) partials[line * segments + segment] = so_far + sums.before;
+                so_far = so_far + sums.all;
+            }
+        });
+    } else {
+        merge_segments<R>(lines, partials,
+                          [&](i64 line, State state) { partials[line * lines.segments] = state; });
+    }
+}
+
+// `partials` is read only if the lines are `Cut`.
+template <class R, class Source, class Target, bool Cut, class L>
+PM_FN void scan_streaming(const L& lines, Stored<Target>* target, const Stored<Source>* source,
+                          const typename R::State* partials) {
+    for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
+        const auto seat = lines.seat(job);
+        typename R::State states[L::lines_each];
+        PM_UNROLL
+        for (int line = 0; line < L::lines_each; ++line) {
+            const i64 index = (seat.line + line) * lines.segments + (R::is_running ? seat.segment : 0);
+            states[line] = Cut && seat.has_line ? partials[index] : R::empty();
+        }
+        if constexpr (R::is_running) {
+            emit_running<R, Source, Target>(lines, seat, target, source, states);
+        } else {
+            if constexpr (!Cut) summarise<R, Source, true>(lines, seat, source, states);
+            emit_scaled<R, Source, Target>(lines, seat, target, source, states);
+        }
+    }
+}
+
+}  // namespace pm

@@ -1,0 +1,1 @@
+"""From a traced call to kernels: simplify, schedule, run."""

@@ -1,0 +1,94 @@
+"""From a graph to the kernels that carry it out, in order. Each node tries only a few groups."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pmat._compile.group import Group, space_of
+from pmat._ir.graph import Call, Graph, View
+from pmat._ir.kernels import Fusion, LineWork
+
+_MOST_TRIED = 4
+"""Of the groups that a node depends on, and again of those of its size."""
+
+
+class Kernel(NamedTuple):
+    calls: list[Call]
+    fusion: Fusion | None
+    """None for a single call, which runs as it does eagerly."""
+    arguments: list[View | int]
+    """What the launch takes, beginning with the target."""
+
+    @property
+    def writes(self) -> list[View]:
+        return self._views(self.fusion.written_slots if self.fusion else [0])
+
+    @property
+    def reads(self) -> list[View]:
+        return self._views(range(1, len(self.fusion.inputs) + 1 if self.fusion else len(self.arguments)))
+
+    def _views(self, slots: range | list[int]) -> list[View]:
+        return [each for slot in slots if isinstance(each := self.arguments[slot], View)]
+
+
+@dataclass(eq=False)
+class _Stage:
+    """A kernel in the making. It is deeper than every stage that it depends on."""
+
+    group: Group | None
+    nodes: list[int] = field(default_factory=list)
+    needs: set[_Stage] = field(default_factory=set)
+    depth: int = 0
+    has_dependents: bool = False
+
+    def take(self, number: int, needs: set[_Stage]) -> bool:
+        # With dependents its depth is fixed, and a stage that is no shallower might be among them.
+        if self.has_dependents and any(each.depth >= self.depth for each in needs - {self}):
+            return False
+        group = self.group and self.group.with_node(number)
+        self.group = group or self.group
+        return group is not None
+
+
+def schedule(graph: Graph, cuts_lines: Callable[[LineWork], bool]) -> list[Kernel]:
+    """`cuts_lines` says whether some lines are so few and long that a kernel should not take each whole."""
+    stage_of: list[_Stage] = []
+    latest: dict[int, deque[_Stage]] = defaultdict(lambda: deque(maxlen=_MOST_TRIED))
+    for number, node in enumerate(graph.nodes):
+        needs = dict.fromkeys(stage_of[each] for each in sorted(node.follows | node.producers, reverse=True))
+        if (space := space_of(node)) is None:
+            stage = _Stage(None)
+        else:
+            deepest = sorted(needs, key=lambda each: -each.depth)[:_MOST_TRIED]
+            tried = dict.fromkeys([*deepest, *reversed(latest[space.size]), *stage_of[-1:]])
+            if (joined := next((each for each in tried if each.take(number, set(needs))), None)) is None:
+                joined = _Stage(Group(graph, space, cuts_lines).with_node(number))
+                latest[space.size].append(joined)
+            stage = joined
+        for earlier in needs.keys() - {stage}:
+            stage.needs.add(earlier)
+            earlier.has_dependents = True
+            stage.depth = max(stage.depth, earlier.depth + 1)
+        stage.nodes.append(number)
+        stage_of.append(stage)
+    return [_kernel(graph, stage) for stage in _in_order(graph, dict.fromkeys(stage_of))]
+
+
+def _in_order(graph: Graph, stages: Iterable[_Stage]) -> list[_Stage]:
+    """Checks of values come first, with what they need, so that as little is written before one fails."""
+    by_depth = sorted(stages, key=lambda stage: stage.depth)
+    urgent: set[_Stage] = set()
+    for stage in reversed(by_depth):
+        if stage in urgent or graph.nodes[stage.nodes[0]].call.task.is_check:
+            urgent |= {stage, *stage.needs}
+    return sorted(by_depth, key=lambda stage: stage not in urgent)
+
+
+def _kernel(graph: Graph, stage: _Stage) -> Kernel:
+    calls = [graph.nodes[number].call for number in stage.nodes]
+    if stage.group and len(calls) > 1:
+        return Kernel(calls, *stage.group.fusion())
+    return Kernel(calls, None, [calls[0].out, *calls[0].arguments])

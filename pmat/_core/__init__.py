@@ -1,1 +1,0 @@
-"""Private: layouts, dtype rules and the gate that every op passes."""

@@ -1,0 +1,1 @@
+"""Plain data: dtypes, layouts, programs, tasks and graphs. Nothing here launches a kernel."""

@@ -1,0 +1,117 @@
+"""Where a matrix's elements lie: everything that a plan depends on, and nothing else."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from pmat._ir.dtypes import DType
+
+if TYPE_CHECKING:
+    from pmat.backends._interface import Backend
+
+Shape: TypeAlias = tuple[int, ...]
+Order: TypeAlias = Literal["C", "F"]
+
+MAX_RANK = 64  # NumPy's limit.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    """Made by `strided` and `dense`, which reuse instances so that plans can be looked up by identity."""
+
+    backend: Backend
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    """In elements. An axis that is never stepped along has stride 0, so that equal layouts look equal."""
+    writeable: bool
+    size: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def order(self) -> Order:
+        """The order that this layout has, or is nearer to."""
+        steps = [abs(stride) for stride in self.strides if stride]
+        return "F" if steps and steps[0] < steps[-1] else "C"
+
+    def is_dense(self, order: Order | None = None) -> bool:
+        """Whether the elements fill one block of memory in `order`, or in either order."""
+        return self.strides == _canonical(self.shape, dense_strides(self.shape, order or self.order))
+
+    def byte_strides(self) -> Shape:
+        """Strides as NumPy and PyCUDA would give them. Both misjudge an array that has a needless 0."""
+        return _byte_strides(self)
+
+    def byte_bounds(self) -> tuple[int, int]:
+        """The half-open range of bytes that the elements span, counted from the first element."""
+        if not self.size:
+            return 0, 0
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        return low * self.dtype.itemsize, (high + 1) * self.dtype.itemsize
+
+    def viewed(self, shape: Shape, strides: Shape) -> Layout:
+        return strided(self.backend, self.dtype, shape, strides, self.writeable)
+
+    def broadcast_strides(self, shape: Shape) -> Shape:
+        return (0,) * (len(shape) - len(self.shape)) + self.strides
+
+    def blas_form(self) -> tuple[Order, int] | None:
+        """The order and leading dimension with which BLAS reads this rank-2 layout in place, if it can."""
+        (rows, columns), (row_step, column_step) = self.shape, self.strides
+        if (columns == 1 or column_step == 1) and (rows == 1 or row_step >= columns):
+            return "C", max(row_step, columns)
+        if (rows == 1 or row_step == 1) and column_step >= rows:
+            return "F", column_step
+        return None
+
+
+@lru_cache(maxsize=8192)
+def _byte_strides(layout: Layout) -> Shape:
+    if layout.is_dense():
+        strides = dense_strides(layout.shape, layout.order)
+    else:
+        strides = tuple(s if n > 1 else 1 for n, s in zip(layout.shape, layout.strides, strict=True))
+    return tuple(stride * layout.dtype.itemsize for stride in strides)
+
+
+def dense_strides(shape: Shape, order: Order) -> Shape:
+    strides, step = [], 1
+    for extent in shape if order == "F" else reversed(shape):
+        strides.append(step)
+        step *= max(extent, 1)
+    return tuple(strides if order == "F" else reversed(strides))
+
+
+def _canonical(shape: Shape, strides: Shape) -> Shape:
+    if 0 in shape:
+        return (0,) * len(shape)
+    return tuple(stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True))
+
+
+@lru_cache(maxsize=8192)
+def strided(backend: Backend, dtype: DType, shape: Shape, strides: Shape, writeable: bool, /) -> Layout:
+    if (canonical := _canonical(shape, strides)) != strides:
+        return strided(backend, dtype, shape, canonical, writeable)
+    return Layout(backend, dtype, shape, strides, writeable, math.prod(shape))
+
+
+def dense(backend: Backend, dtype: DType, shape: Shape, order: Order = "C") -> Layout:
+    return strided(backend, dtype, shape, dense_strides(shape, order), True)
+
+
+def broadcast_shape(shapes: list[Shape]) -> Shape | None:
+    result = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                return None
+    return tuple(result)

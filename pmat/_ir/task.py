@@ -1,0 +1,40 @@
+"""A task: what the gate makes of an op and the layouts that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from pmat._ir.kernels import Launch, LineWork
+from pmat._ir.layout import Layout
+from pmat._ir.program import Operand, Program
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    """One kernel's worth of work. It is compiled only if it ever runs by itself."""
+
+    name: str
+    out: Layout
+    operands: Sequence[Operand]
+    prepare: Callable[[], Launch]
+    work: Program | LineWork | None = None
+    """Describes it to the scheduler. Without one, it is taken to read `out` as well as write it."""
+    _: KW_ONLY
+    origin: tuple[Any, Hashable] | None = None
+    """The op's record and options, unless the task only moves or checks data."""
+    is_check: bool = False
+    """Whether it only looks at `out`, and raises if the values there are bad."""
+    launch: Launch = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.launch = self._first_launch
+
+    def _first_launch(self, *arguments: Any) -> object:
+        return self.compile()(*arguments)
+
+    def compile(self) -> Launch:
+        if self.launch == self._first_launch:
+            self.launch = self.out.backend.on_behalf_of(self, self.prepare())
+        return self.launch

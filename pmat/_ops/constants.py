@@ -1,0 +1,59 @@
+"""Turning plain values into matrices, by three rules for the dtype. Host data is always copied."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pmat._ops import creation
+from pmat._runtime import copying
+from pmat._runtime.matrix import PMAT, view
+
+
+def constant(
+    x: Any, name: str | None = None, shape: int | Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> PMAT:
+    """A new matrix of `x`, broadcast to `shape` if that is given. `dtype=None` is `pmat.config.floatX`."""
+    _check_name("constant", name)
+    _check_not_none("constant", x)
+    wanted = creation.dtype_or_default("constant", dtype)
+    result = copying.converted("constant", x, None, wanted, copy=True)
+    if shape is not None:
+        whole = creation._new("constant", shape, result.dtype, result._layout.backend.name)
+        result = copying.assign("constant", whole, result)
+    result.name = name
+    return result
+
+
+def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> PMAT:
+    """`value` as a matrix, with the dtype that NumPy infers. A PMAT is copied only to change its dtype."""
+    _check_name("convert_to_tensor", name)
+    _check_not_none("convert_to_tensor", value)
+    copy = None if isinstance(value, PMAT) else True
+    result = copying.converted("convert_to_tensor", value, None, dtype, copy)
+    if name is not None:
+        result = view(result, result._layout)  # The caller's matrix keeps its own name.
+        result.name = name
+    return result
+
+
+def wrap_constants(value: Any, dtype: DTypeLike = "float32") -> PMAT:
+    """A PMAT itself, an `ndarray` as a matrix of its own dtype, or anything else as a matrix of `dtype`."""
+    if isinstance(value, PMAT):
+        return value
+    _check_not_none("wrap_constants", value)
+    wanted = None if isinstance(value, np.ndarray) else dtype
+    return copying.converted("wrap_constants", value, None, wanted, copy=True)
+
+
+def _check_name(function: str, name: object) -> None:
+    if not isinstance(name, str | None):
+        raise TypeError(f"{function}: name must be a string or None, got {name!r}")
+
+
+def _check_not_none(function: str, value: object) -> None:
+    if value is None:  # NumPy would read it as NaN.
+        raise TypeError(f"{function}: the value must be a number or an array, not None")

@@ -1,0 +1,215 @@
+"""Arithmetic on two operands, which broadcast as in NumPy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise.records import RECORDS, Elementwise, all_in_common, define, elementwise
+from pmat._runtime.gate import apply, as_matrix
+from pmat._runtime.matrix import PMAT
+
+
+@elementwise("pm::add({0}, {1})", np.add)
+def add(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x + other`.
+
+    Example:
+        >>> PMAT([1, 2]).add([10, 20]).tolist()
+        [11, 22]
+    """
+
+
+@elementwise("pm::subtract({0}, {1})", np.subtract)
+def subtract(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x - other`.
+
+    Example:
+        >>> PMAT([1, 2]).subtract(1).tolist()
+        [0, 1]
+    """
+
+
+@elementwise("pm::multiply({0}, {1})", np.multiply)
+def mult(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x * other`, element by element.
+
+    Example:
+        >>> PMAT([1, 2]).mult([10, 20]).tolist()
+        [10, 40]
+    """
+
+
+@elementwise("{0} / {1}", np.divide)
+def divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x / other`.
+
+    Example:
+        >>> PMAT([1, 2]).divide(4).tolist()
+        [0.25, 0.5]
+    """
+
+
+@elementwise("pm::floor_divide({0}, {1})", np.floor_divide)
+def floor_divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x // other`. An integer divided by 0 gives 0.
+
+    Example:
+        >>> PMAT([7, -7]).floor_divide(2).tolist()
+        [3, -4]
+    """
+
+
+def _may_wrap(a: Any, b: Any) -> Any:
+    quotients = [each / other for each in (a.low, a.high) for other in (b.low, b.high)]
+    low, high = np.nextafter(np.min(quotients, 0), -np.inf), np.nextafter(np.max(quotients, 0), np.inf)
+    return (np.floor(low) != np.floor(high)) | ((b.low <= 0) & (b.high >= 0))
+
+
+@elementwise("pm::remainder({0}, {1})", np.remainder, jumps=_may_wrap)
+def remainder(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x % other`, with the sign of `other`. An integer modulo 0 gives 0.
+
+    Example:
+        >>> PMAT([7, -7]).remainder(3).tolist()
+        [1, 2]
+    """
+
+
+def _numpy_power(base: Any, exponent: Any) -> Any:
+    if base.dtype.kind == "f":
+        # With one exponent for all, NumPy turns 0.5 into sqrt, which differs at -0.0 and -inf.
+        base, exponent = np.broadcast_arrays(base, exponent)
+        return np.power(base.ravel(), exponent.flatten()).reshape(base.shape)
+    negative = exponent < 0
+    return np.power(base, np.where(negative, exponent & 1, exponent)) * (~negative | (np.abs(base) == 1))
+
+
+def _power(op: Elementwise, operands: tuple[Data, Data], target: PMAT | None, inplace: bool) -> PMAT:
+    x, exponent = operands
+    if isinstance(exponent, _INTEGERS) and exponent < 0:
+        base = as_matrix("pow", x, target).dtype
+        if np.result_type(base, exponent).kind != "f":
+            raise ValueError(f"pow: {base} values cannot be raised to {exponent}; use a float exponent")
+    return apply(
+        _SQUARE if isinstance(exponent, _NUMBERS) and exponent == 2 else op, operands, target, inplace
+    )
+
+
+def _may_change_sign(base: Any, exponent: Any) -> Any:
+    return (base.low <= 0) & ((exponent.low < exponent.high) | np.isinf(base.low))
+
+
+@elementwise(
+    "pm::power({0}, {1})",
+    np.power,
+    numpy=_numpy_power,
+    run=_power,
+    transcendental=True,
+    jumps=_may_change_sign,
+)
+def pow(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x ** other`. An integer to a negative power in a matrix is truncated toward 0.
+
+    Example:
+        >>> PMAT([4.0, 9.0]).pow(0.5).tolist()
+        [2.0, 3.0]
+    """
+
+
+# The commonest power, with the same bits at a fraction of the work.
+_SQUARE = replace(
+    RECORDS["pow"], numpy=lambda x, _: x * x, code="pm::multiply({0}, {0})", transcendental=False
+)
+_INTEGERS, _NUMBERS = (int, np.integer), (int, float, np.number)
+
+
+def numpy_maximum(a: Any, b: Any) -> Any:
+    # Which of two zeros NumPy returns depends on their order and on the processor.
+    return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
+
+
+@elementwise("pm::maximum({0}, {1})", np.maximum, numpy=numpy_maximum, rule=all_in_common)
+def maximum(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The larger of each pair. NaN wins, and 0.0 counts as larger than -0.0.
+
+    Example:
+        >>> pmat.maximum([1, 5], 3).tolist()
+        [3, 5]
+    """
+
+
+def numpy_minimum(a: Any, b: Any) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
+
+
+@elementwise("pm::minimum({0}, {1})", np.minimum, numpy=numpy_minimum, rule=all_in_common)
+def minimum(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The smaller of each pair. NaN wins, and -0.0 counts as smaller than 0.0.
+
+    Example:
+        >>> pmat.minimum([1, 5], 3).tolist()
+        [1, 3]
+    """
+
+
+@elementwise("{0} & {1}", np.bitwise_and)
+def bitwise_and(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x & other`: logical for bool, bitwise for integers.
+
+    Example:
+        >>> PMAT([12, 3]).bitwise_and(6).tolist()
+        [4, 2]
+    """
+
+
+@elementwise("{0} | {1}", np.bitwise_or)
+def bitwise_or(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x | other`: logical for bool, bitwise for integers.
+
+    Example:
+        >>> PMAT([12, 3]).bitwise_or(6).tolist()
+        [14, 7]
+    """
+
+
+@elementwise("{0} ^ {1}", np.bitwise_xor)
+def bitwise_xor(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x ^ other`: logical for bool, bitwise for integers.
+
+    Example:
+        >>> PMAT([12, 3]).bitwise_xor(6).tolist()
+        [10, 5]
+    """
+
+
+ADD_MULT = define(
+    "add_mult", "pm::add({0}, pm::multiply({2}, {1}))", lambda x, y, a: x + a * y, all_in_common
+)
+
+
+def add_mult(x: Data, other: Data, alpha: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`x + alpha * other` in one pass. The product is rounded before it is added.
+
+    Args:
+        x: A matrix.
+        other: A matrix, host data or a number.
+        alpha: The same. All three broadcast.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+        inplace: Whether to write into `x`.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: The shapes do not broadcast. The target has another shape or backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> PMAT([1.0, 2.0]).add_mult([10.0, 20.0], 0.5).tolist()
+        [6.0, 12.0]
+    """
+    return apply(ADD_MULT, (x, other, alpha), target, inplace)

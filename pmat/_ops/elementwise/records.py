@@ -1,0 +1,118 @@
+"""The record of an elementwise op, and the dtype rules that such records choose from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeAlias, cast
+
+import numpy as np
+
+from pmat._ir import dtypes
+from pmat._ir.dtypes import DType, Promotable
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout, Order, Shape, broadcast_shape
+from pmat._ir.program import Function, Operand, Program, Step
+from pmat._ops.declaration import INPLACE, TARGET, Data, Declaration, declared
+from pmat._runtime.gate import Result, apply, promotable
+from pmat._runtime.matrix import PMAT
+
+DTypeRule: TypeAlias = Callable[[Sequence[Promotable]], tuple[DType, ...]]
+"""From the operands' types to the dtypes they are used in, then the result's. May raise `TypeError`."""
+
+RECORDS: dict[str, Elementwise] = {}
+"""Every elementwise op that is a method. The parity suite walks this, so it meets a new one unasked."""
+
+UFUNCS: dict[np.ufunc, Callable[..., PMAT]] = {}
+"""The op that each of NumPy's ufuncs stands for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Function):
+    rule: DTypeRule
+    works_in_place: ClassVar[bool] = True
+
+    def renamed(self, name: str) -> Elementwise:
+        """The same computation for a function of another name, which its errors then begin with."""
+        return replace(self, name=name)
+
+    def infer(self, operands: Sequence[Operand], options: None) -> Result:
+        shape = broadcast_shape([operand.shape for operand in operands])
+        if shape is None:
+            shapes = " and ".join(str(operand.shape) for operand in operands)
+            raise ValueError(f"{self.name}: shapes {shapes} do not broadcast together")
+        types = [promotable(operand) for operand in operands]
+        try:
+            *operand_dtypes, dtype = self.rule(types)
+        except TypeError:
+            raise TypeError(
+                f"{self.name}: not defined for {dtypes.describe(types)}; convert with astype()"
+            ) from None
+        return Result(shape, dtype, leading_order(operands, shape), tuple(operand_dtypes))
+
+    def work(self, operands: Sequence[Operand], options: None, result: Result, out: Layout) -> Program:
+        step = Step(self, tuple(range(len(operands))), result.operand_dtypes, result.dtype)
+        return Program(tuple(operand.dtype for operand in operands), (step,), out.dtype)
+
+    def prepare(self, operands: Sequence[Operand], options: None, result: Result, out: Layout) -> Launch:
+        return out.backend.map(self.work(operands, options, result, out), operands, out)
+
+
+def define(name: str, code: str, numpy: Callable[..., Any], rule: DTypeRule, **fields: Any) -> Elementwise:
+    """Make and register a record."""
+    RECORDS[name] = Elementwise(name, numpy, code, rule, **fields)
+    return RECORDS[name]
+
+
+def elementwise(
+    code: str,
+    ufunc: np.ufunc | None = None,
+    *,
+    numpy: Callable[..., Any] | None = None,
+    rule: DTypeRule | None = None,
+    run: Callable[..., PMAT] = apply,
+    **fields: Any,
+) -> Callable[[Declaration], Declaration]:
+    """Declares an op `(x, *, target=None, inplace=False)`, which may also take `other`.
+
+    NumPy's `ufunc` leads to it, and is its NumPy form and its dtype rule unless those are given. `run` is
+    called as `apply` is, for an op that must look at its operands first.
+    """
+
+    def declare(declaration: Declaration) -> Declaration:
+        form = cast(np.ufunc, numpy or ufunc)
+        record = define(declaration.__name__, code, form, rule or like(ufunc or form), **fields)
+
+        def unary(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+            return run(record, (x,), target, inplace)
+
+        def binary(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+            return run(record, (x, other), target, inplace)
+
+        is_binary = "other" in declaration.__annotations__
+        described = [
+            "x: A matrix, host data or a number.",
+            *["other: The same. The two broadcast."] * is_binary,
+        ]
+        errors = "The shapes do not broadcast. " * is_binary, "The op is not defined for the dtypes. "
+        op = declared(declaration, binary if is_binary else unary, [*described, TARGET, INPLACE], *errors)
+        UFUNCS.update({ufunc: op} if ufunc else {})
+        return op
+
+    return declare
+
+
+def leading_order(operands: Sequence[Operand], shape: Shape) -> Order:
+    """A new result takes the order of the first operand that is as large."""
+    for operand in operands:
+        if isinstance(operand, Layout) and operand.shape == shape:
+            return operand.order
+    return "C"
+
+
+def like(ufunc: np.ufunc) -> DTypeRule:
+    return lambda types: dtypes.ufunc_loop(ufunc, types)
+
+
+def all_in_common(types: Sequence[Promotable]) -> tuple[DType, ...]:
+    return (dtypes.common(types),) * (len(types) + 1)

@@ -1,0 +1,150 @@
+"""Ops that choose between values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pmat._ir import dtypes
+from pmat._ir.dtypes import DType, Promotable
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import binary
+from pmat._ops.elementwise.records import RECORDS, all_in_common, define
+from pmat._runtime.gate import apply
+from pmat._runtime.matrix import PMAT
+
+_WHERE = define("where", "{0} ? {1} : {2}", np.where, lambda types: (dtypes.BOOL, *all_in_common(types[1:])))
+
+
+def where(
+    condition: Data, if_true: Data, if_false: Data, *, target: PMAT | None = None, inplace: bool = False
+) -> PMAT:
+    """`if_true` where `condition` is not 0, else `if_false`. As a method, `self` is the condition.
+
+    Args:
+        condition: A matrix, host data or a number.
+        if_true: The same.
+        if_false: The same. All three broadcast.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+        inplace: Whether to write into `condition`.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: The shapes do not broadcast. The target has another shape or backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> pmat.where([True, False], [1, 2], 0).tolist()
+        [1, 0]
+    """
+    return apply(_WHERE, (condition, if_true, if_false), target, inplace)
+
+
+def _numpy_clip(x: Any, low: Any, high: Any) -> Any:
+    return binary.numpy_minimum(binary.numpy_maximum(x, low), high)
+
+
+_CLIP = define("clip", "pm::minimum(pm::maximum({0}, {1}), {2})", _numpy_clip, all_in_common)
+_CLIP_BELOW, _CLIP_ABOVE = RECORDS["maximum"].renamed("clip"), RECORDS["minimum"].renamed("clip")
+
+
+def clip(
+    x: PMAT,
+    min: Data | None = None,
+    max: Data | None = None,
+    *,
+    target: PMAT | None = None,
+    inplace: bool = False,
+) -> PMAT:
+    """`minimum(maximum(x, min), max)`.
+
+    Args:
+        x: A matrix.
+        min: The lower bounds, which are broadcast, or `None` for none.
+        max: The upper bounds, likewise.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+        inplace: Whether to write into `x`.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: The shapes do not broadcast. The target has another shape or backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> PMAT([1, 5, 9]).clip(2, 6).tolist()
+        [2, 5, 6]
+    """
+    if x.dtype.kind in "iu":
+        # A bound beyond the dtype's range cannot bind, so it need not fit.
+        limits = np.iinfo(x.dtype)
+        min = None if type(min) is int and min < limits.min else min
+        max = None if type(max) is int and max > limits.max else max
+    if max is None:
+        return apply(_CLIP_BELOW, (x, x if min is None else min), target, inplace)
+    if min is None:
+        return apply(_CLIP_ABOVE, (x, max), target, inplace)
+    return apply(_CLIP, (x, min, max), target, inplace)
+
+
+def _numpy_nan_to_num(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
+    return np.where(np.isfinite(x), x, np.where(np.isnan(x), nan, np.where(x > 0, posinf, neginf)))
+
+
+def _all_like_first(types: Sequence[Promotable]) -> tuple[DType, ...]:
+    return (dtypes.common(types[:1]),) * (len(types) + 1)
+
+
+_NAN_TO_NUM = define(
+    "nan_to_num",
+    "pm::nan_to_num({0}, {1}, {2}, {3})",
+    _numpy_nan_to_num,
+    _all_like_first,
+    jumps=lambda x, *_: np.isinf(x.low) | np.isinf(x.high),
+)
+
+
+@cache
+def _largest(dtype: DType) -> float:
+    return float(np.finfo(dtypes.floating(dtype)).max)
+
+
+def nan_to_num(
+    x: PMAT,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    *,
+    target: PMAT | None = None,
+    inplace: bool = False,
+) -> PMAT:
+    """Replace NaN and the infinities.
+
+    Args:
+        x: A matrix.
+        nan: What NaN becomes.
+        posinf: What `inf` becomes. `None` is the dtype's largest finite number.
+        neginf: What `-inf` becomes. `None` is the dtype's lowest finite number.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+        inplace: Whether to write into `x`.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: The shapes do not broadcast. The target has another shape or backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> PMAT([np.nan, np.inf, 1]).nan_to_num(posinf=9).tolist()
+        [0.0, 9.0, 1.0]
+    """
+    largest = _largest(x._layout.dtype)
+    operands = (x, nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+    return apply(_NAN_TO_NUM, operands, target, inplace)

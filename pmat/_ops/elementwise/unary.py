@@ -1,0 +1,258 @@
+"""Elementwise functions of one matrix."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import numpy_gamma
+from pmat._ops.elementwise.records import Elementwise, all_in_common, elementwise, like
+from pmat._runtime.gate import apply
+from pmat._runtime.matrix import PMAT
+
+_transcendental = partial(elementwise, rule=like(np.exp), transcendental=True)
+
+
+@_transcendental("pm::exp({0})", np.exp)
+def exp(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """e to the power of each element.
+
+    Example:
+        >>> pmat.exp([0.0, -np.inf]).tolist()
+        [1.0, 0.0]
+    """
+
+
+@_transcendental("pm::log({0})", np.log)
+def log(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The natural logarithm.
+
+    Example:
+        >>> pmat.log([1.0, 0.0]).tolist()
+        [0.0, -inf]
+    """
+
+
+@_transcendental("pm::log1p({0})", np.log1p)
+def log1p(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`log(1 + x)`, accurate near 0.
+
+    Example:
+        >>> pmat.log1p(1e-20).item()
+        1e-20
+    """
+
+
+@_transcendental("pm::expm1({0})", np.expm1)
+def expm1(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`exp(x) - 1`, accurate near 0.
+
+    Example:
+        >>> pmat.expm1(1e-20).item()
+        1e-20
+    """
+
+
+@_transcendental("pm::tanh({0})", np.tanh)
+def tanh(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The hyperbolic tangent.
+
+    Example:
+        >>> pmat.tanh([0.0, 50.0]).tolist()
+        [0.0, 1.0]
+    """
+
+
+def _numpy_sigmoid(x: Any) -> Any:
+    decay = np.exp(-np.abs(x))
+    return np.where(x < 0, decay, 1) / (1 + decay)
+
+
+@_transcendental("pm::sigmoid({0})", numpy=_numpy_sigmoid)
+def sigmoid(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`1 / (1 + exp(-x))`, without overflow.
+
+    Example:
+        >>> pmat.sigmoid([-1000.0, 0.0, 1000.0]).tolist()
+        [0.0, 0.5, 1.0]
+    """
+
+
+@_transcendental("pm::softplus({0})", numpy=lambda x: np.logaddexp(x, 0))
+def softplus(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`log(1 + exp(x))`, without overflow.
+
+    Example:
+        >>> pmat.softplus([-1000.0, 1000.0]).tolist()
+        [0.0, 1000.0]
+    """
+
+
+def _may_turn(x: Any) -> Any:
+    # Across a range this narrow, a turning point rises above the ends by less than the function's own error.
+    is_wide = x.high - x.low > np.sqrt(np.finfo(x.low.dtype).eps) / 2
+    return (is_wide & (x.low < 2)) | (np.ceil(x.low) <= np.minimum(x.high, 0))
+
+
+@_transcendental("pm::gamma({0})", numpy=numpy_gamma.gamma, jumps=_may_turn)
+def gamma(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The gamma function, which is `(x - 1)!` for whole `x`. It is NaN at the negative integers.
+
+    Example:
+        >>> pmat.gamma([1.0, 5.0]).tolist()
+        [1.0, 24.0]
+    """
+
+
+# Around its negative zeros, its error is absolute.
+@_transcendental(
+    "pm::lgamma({0})", numpy=numpy_gamma.lgamma, jumps=_may_turn, least_size=lambda x: x.low < -2
+)
+def lgamma(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`log(abs(gamma(x)))`, finite far beyond where `gamma` overflows. It is `inf` at the poles.
+
+    Example:
+        >>> round(pmat.lgamma(1000.0).item(), 2)
+        5905.22
+    """
+
+
+@elementwise("pm::sqrt({0})", np.sqrt)
+def sqrt(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The square root.
+
+    Example:
+        >>> pmat.sqrt([4.0, 9.0]).tolist()
+        [2.0, 3.0]
+    """
+
+
+def _numpy_reciprocal(x: Any) -> Any:
+    # For an integer 0, NumPy's result depends on the processor.
+    return np.reciprocal(x) if x.dtype.kind == "f" else x * (np.abs(x) == 1)
+
+
+@elementwise("pm::reciprocal({0})", np.reciprocal, numpy=_numpy_reciprocal)
+def reciprocal(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`1 / x` in the dtype of `x`. For integers that is 0 unless `x` is 1 or -1.
+
+    Example:
+        >>> pmat.reciprocal([2.0, 0.0]).tolist()
+        [0.5, inf]
+    """
+
+
+@elementwise("pm::abs({0})", np.absolute)
+def abs(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The absolute value.
+
+    Example:
+        >>> pmat.abs([-2, 3]).tolist()
+        [2, 3]
+    """
+
+
+@elementwise("pm::negative({0})", np.negative)
+def negative(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`-x`.
+
+    Example:
+        >>> pmat.negative([-2, 3]).tolist()
+        [2, -3]
+    """
+
+
+@elementwise("pm::sign({0})", np.sign)
+def sign(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """-1, 0 or 1, and NaN for NaN.
+
+    Example:
+        >>> pmat.sign([-2, 0, 3]).tolist()
+        [-1, 0, 1]
+    """
+
+
+@elementwise("pm::relu({0})", numpy=lambda x: np.where(x <= 0, x.dtype.type(0), x), rule=all_in_common)
+def relu(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`maximum(x, 0)` in the dtype of `x`.
+
+    Example:
+        >>> pmat.relu([-2, 3]).tolist()
+        [0, 3]
+    """
+
+
+@elementwise("pm::round_down({0})", np.floor)
+def floor(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The largest whole number that is not above `x`.
+
+    Example:
+        >>> pmat.floor([-1.5, 1.5]).tolist()
+        [-2.0, 1.0]
+    """
+
+
+@elementwise("pm::round_up({0})", np.ceil)
+def ceil(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """The smallest whole number that is not below `x`.
+
+    Example:
+        >>> pmat.ceil([-1.5, 1.5]).tolist()
+        [-1.0, 2.0]
+    """
+
+
+@elementwise("pm::isnan({0})", np.isnan)
+def isnan(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """Whether each element is NaN.
+
+    Example:
+        >>> pmat.isnan([1, np.inf, np.nan]).tolist()
+        [False, False, True]
+    """
+
+
+@elementwise("pm::isinf({0})", np.isinf)
+def isinf(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """Whether each element is infinite.
+
+    Example:
+        >>> pmat.isinf([1, np.inf, np.nan]).tolist()
+        [False, True, False]
+    """
+
+
+@elementwise("pm::isfinite({0})", np.isfinite)
+def isfinite(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """Whether each element is neither NaN nor infinite.
+
+    Example:
+        >>> pmat.isfinite([1, np.inf, np.nan]).tolist()
+        [True, False, False]
+    """
+
+
+@elementwise("pm::invert({0})", np.invert)
+def invert(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
+    """`~x`: logical for bool, bitwise for integers.
+
+    Example:
+        >>> PMAT([True, False]).invert().tolist()
+        [False, True]
+    """
+
+
+def _numpy_binade(x: Any) -> Any:
+    power = np.maximum(np.ldexp(x.dtype.type(0.5), np.frexp(x)[1]), np.finfo(x.dtype).smallest_normal)
+    return np.where(np.isfinite(x) & (x != 0), power, 1)
+
+
+_BINADE = Elementwise("binade", _numpy_binade, "pm::binade({0})", like(np.exp))
+
+
+def binade(x: Data) -> PMAT:
+    """The power of two that brings the size of `x` into [1, 2), as far as a normal float can, or else 1."""
+    return apply(_BINADE, (x,), None, False)

@@ -1,0 +1,1 @@
+"""Reading and adding through arrays of integers."""

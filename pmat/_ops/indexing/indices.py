@@ -1,0 +1,129 @@
+"""Arrays of indices: their shapes and dtypes, and the check that every one is in range."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pmat._ir import dtypes
+from pmat._ir.dtypes import HostArray
+from pmat._ir.failures import FAILURES, named_failure
+from pmat._ir.kernels import LineWork
+from pmat._ir.layout import Layout, Shape, dense
+from pmat._ir.program import LineFunction
+from pmat._ir.task import Task
+from pmat._native import extension
+from pmat._ops.declaration import Data
+from pmat._runtime import tracing
+from pmat._runtime.gate import as_matrices, check_one_backend
+from pmat._runtime.matrix import PMAT, wrap
+from pmat.backends._interface import DeviceBackend
+
+
+def beside(name: str, table: PMAT, idx: Data, error: type[Exception] = TypeError) -> PMAT:
+    """`idx` as an integer matrix on the table's backend."""
+    if isinstance(idx, list | tuple | range) and not len(idx):
+        idx = np.empty(0, np.int64)  # NumPy would make floats of nothing.
+    indices = as_matrices(name, (table, idx))[1]
+    _check_indices(name, table._layout, indices._layout, error)
+    return indices
+
+
+def _check_indices(name: str, table: Layout, indices: Layout, error: type[Exception] = TypeError) -> None:
+    check_one_backend(name, [table, indices])
+    if indices.dtype.kind not in "iu":
+        # As integers, a mask's values would pick rows 0 and 1.
+        is_mask = indices.dtype.kind == "b"
+        cure = "for a mask, pass np.nonzero(np.asarray(mask))" if is_mask else "convert with astype('int64')"
+        raise error(f"{name}: indices must be integers, not {indices.dtype}; {cure}")
+
+
+def vector(name: str, table: PMAT, idx: Data) -> PMAT:
+    indices = idx if isinstance(idx, PMAT) else beside(name, table, idx)
+    return indices if _is_flat(name, table._layout, indices._layout) else indices.reshape(indices.size)
+
+
+@lru_cache(maxsize=256)
+def _is_flat(name: str, table: Layout, indices: Layout) -> bool:
+    """Whether a vector of indices has rank 1. Raises if it is no such vector."""
+    _check_table(name, table)
+    _check_indices(name, table, indices)
+    if len(indices.shape) != 1 and (len(indices.shape) != 2 or 1 not in indices.shape):
+        raise ValueError(f"{name}: indices must have shape (k,), (k, 1) or (1, k), not {indices.shape}")
+    return len(indices.shape) == 1
+
+
+def steps(name: str, table: PMAT, idx: Data) -> PMAT:
+    """Indices given as (batch, T), with one row for each time step."""
+    _check_table(name, table._layout)
+    indices = beside(name, table, idx)
+    if indices.ndim != 2:
+        raise ValueError(f"{name}: indices must have shape (batch, T), not {indices.shape}")
+    return indices.T
+
+
+def _check_table(name: str, table: Layout) -> None:
+    if len(table.shape) != 2:
+        raise ValueError(f"{name}: the matrix must have 2 dimensions, but has shape {table.shape}")
+
+
+def check_range(name: str, indices: PMAT, shape: Shape, axis: int) -> None:
+    """On a GPU this waits for the indices, and reads back one number: an error must come before any write."""
+    if not indices._layout.size:
+        return
+    check = _checking(name, indices._layout, shape, axis)
+    try:
+        if tracing.is_awaited(indices._storage, indices._layout):
+            tracing.submit(check, indices._storage)
+        else:
+            check.launch(indices._storage)
+    except FAILURES as error:
+        raise named_failure(name, None, error) from error
+
+
+@lru_cache(maxsize=256)
+def _checking(name: str, layout: Layout, shape: Shape, axis: int) -> Task:
+    """Its target is the indices, so that a fused call runs it between their writer and their readers."""
+    extent, find_reach = shape[axis], _reach_finder(layout)
+
+    def check(data: Any) -> None:
+        if find_reach(data) < extent:
+            return
+        values = tracing.untraced(wrap(data, layout).to_numpy).ravel().tolist()
+        stray = next(index for index in values if not -extent <= index < extent)
+        raise IndexError(f"{name}: index {stray} is out of range for axis {axis} of shape {shape}")
+
+    return Task("check indices", layout, (), lambda: check, is_check=True)
+
+
+def _numpy_reach(indices: HostArray, axes: Shape, ddof: float) -> Any:
+    return np.uint64(max(int(np.maximum.reduce(indices, None)), -1 - int(np.minimum.reduce(indices, None))))
+
+
+_REACH = LineFunction("reach", _numpy_reach, "pm::Reach<{source}>")
+"""The most places that an index lies from its end of the axis: i for i, and also for -1 - i."""
+
+
+@lru_cache(maxsize=256)
+def _reach_finder(layout: Layout) -> Callable[[Any], int]:
+    backend, rank = layout.backend, len(layout.shape)
+    if extension and backend.device_id is None and (rank, layout.dtype) == (1, dtypes.INT64):
+        return extension.reach  # type: ignore[no-any-return]
+    out = dense(backend, dtypes.UINT64, (1,) * rank)
+    allocate, reduce = (
+        backend.allocator(out),
+        backend.reduce(LineWork(_REACH, layout, tuple(range(rank)), out.dtype, out)),
+    )
+
+    def find(indices: Any) -> int:
+        reach = result = allocate()
+        reduce(result, indices, 0.0)
+        if isinstance(backend, DeviceBackend):
+            reach = np.empty(1, np.uint64)
+            backend.download(result, reach)
+        return int(reach.item())
+
+    return find

@@ -1,0 +1,73 @@
+"""Joining matrices along an axis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pmat._ir import dtypes
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout
+from pmat._ops.declaration import Data
+from pmat._runtime import arguments, transfer
+from pmat._runtime.gate import NamedOp, Result, apply, as_matrices
+from pmat._runtime.matrix import PMAT
+
+
+class _Concatenation(NamedOp):
+    def infer(self, operands: Sequence[Any], options: int) -> Result:
+        first, axis = operands[0].shape, options
+        for shape in (operand.shape for operand in operands):
+            if (
+                len(shape) != len(first)
+                or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]
+            ):
+                raise ValueError(f"{self.name}: shapes {first} and {shape} differ outside axis {axis}")
+        shape = (*first[:axis], sum(operand.shape[axis] for operand in operands), *first[axis + 1 :])
+        dtype = dtypes.common([operand.dtype for operand in operands])
+        return Result(shape, dtype, operands[0].order, (dtype,) * len(operands))
+
+    def prepare(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> Launch:
+        parts, byte_offset = [], 0
+        for position, source in enumerate(operands):
+            if source.size:
+                part = out.viewed(source.shape, out.strides)
+                parts.append((position, part, byte_offset, transfer.copier(source, part)))
+            byte_offset += source.shape[options] * out.strides[options] * out.dtype.itemsize
+
+        def launch(data: Any, *sources: Any) -> None:
+            for position, part, offset, copy in parts:
+                copy(out.backend.view(data, part, offset), sources[position])
+
+        return launch
+
+
+def _matrices(name: str, items: Iterable[Data], target: PMAT | None) -> tuple[PMAT, ...]:
+    if not hasattr(items, "__iter__"):
+        raise TypeError(f"{name}: expected a sequence of matrices, got {type(items).__name__}")
+    if matrices := as_matrices(name, list(items), target):
+        return tuple(matrices)
+    raise ValueError(f"{name}: needs at least one matrix")
+
+
+_CONCATENATE, _STACK = _Concatenation("concatenate"), _Concatenation("stack")
+
+
+def concatenate(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None) -> PMAT:
+    """Join matrices along an axis that they have."""
+    parts = _matrices("concatenate", matrices, target)
+    return apply(
+        _CONCATENATE, parts, target, False, arguments.axis("concatenate", axis, parts[0]._layout.shape)
+    )
+
+
+def stack(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None) -> PMAT:
+    """Join matrices of one shape along a new axis."""
+    parts = _matrices("stack", matrices, target)
+    shape = parts[0].shape
+    for part in parts:
+        if part.shape != shape:
+            raise ValueError(f"stack: shapes {shape} and {part.shape} differ")
+    position = arguments.axis("stack", axis, shape, rank=len(shape) + 1)
+    with_new_axis = (*[slice(None)] * position, None)
+    return apply(_STACK, tuple(part[with_new_axis] for part in parts), target, False, position)

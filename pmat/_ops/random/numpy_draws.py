@@ -1,0 +1,115 @@
+"""The plain NumPy form of each distribution. It follows ops/distributions.h, to the same bits.
+
+Each takes the key, the position of the first draw, how many to make, their dtype, and its parameters.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ops.random import normal_coefficients as coefficients
+
+Key: TypeAlias = Sequence[np.uint64]
+
+_MAIN, _LOW_BITS, _NORMAL = range(3)  # The streams in ops/philox.h.
+_of_thread = threading.local()
+
+
+def _words(key: Key, stream: int, position: int, count: int) -> HostArray:
+    if not hasattr(_of_thread, "philox"):
+        _of_thread.philox = np.random.Philox(0)  # Making one costs ten times as much as moving one.
+    block, skipped = divmod(position, 4)
+    _of_thread.philox.state = {
+        "bit_generator": "Philox",
+        "state": {"counter": (block, stream, 0, 0), "key": key},
+        "buffer": (0, 0, 0, 0),
+        "buffer_pos": 4,
+        "has_uint32": 0,
+        "uinteger": 0,
+    }
+    words: HostArray = _of_thread.philox.random_raw(skipped + count)
+    return words[skipped:]
+
+
+def _leading(words: HostArray, bits: int, dtype: DType) -> HostArray:
+    return (words >> (64 - bits)).view(np.int64).astype(dtype)  # Signed integers convert faster.
+
+
+def uniform(key: Key, position: int, count: int, dtype: DType, low: Any, width: Any, largest: Any) -> Any:
+    digits = np.finfo(dtype).nmant + 1
+    values = _leading(_words(key, _MAIN, position, count), digits, dtype)
+    values *= 2.0**-digits
+    values *= width
+    values += low
+    values[values > largest] = largest
+    return values
+
+
+def _polynomial(by_size: dict[int, tuple[float, ...]], z: HostArray) -> HostArray:
+    highest, *middle, lowest = by_size[z.itemsize]
+    p = z * highest
+    for coefficient in middle:
+        p += coefficient
+        p *= z
+    p += lowest
+    return p
+
+
+def _radius(words: HostArray, dtype: DType) -> Any:
+    leading = np.finfo(dtype).nmant
+    more = min(leading, 64 - leading)
+    fine = _leading(words << leading, more, dtype) + 0.5
+    mantissa, k = np.frexp((_leading(words, leading, dtype) + fine * 2.0**-more) * 2.0**-leading)
+    is_low = mantissa < coefficients.LEAST_MANTISSA[dtype.itemsize]
+    f = mantissa + mantissa * is_low - 1
+    x = f / (f + 2)
+    z = x * x
+    from_exponent = (k - is_low).astype(dtype) * (-2 * coefficients.LN2[dtype.itemsize])
+    return np.sqrt((_polynomial(coefficients.ATANH_TAIL, z) * z * x + x) * -4 + from_exponent)
+
+
+def _direction(words: HostArray, dtype: DType) -> tuple[HostArray, HostArray]:
+    leading, bits, sign = np.finfo(dtype).nmant, f"u{dtype.itemsize}", 8 * dtype.itemsize - 1
+    x = (_leading(words, leading, dtype) + 0.5) * 2.0**-leading
+    z = x * x
+    sine = (_polynomial(coefficients.OCTANT_SINE, z) * x).view(bits)
+    cosine = (_polynomial(coefficients.OCTANT_COSINE, z) * z + 1).view(bits)
+    mirrors = words.astype(bits)
+    swap = (sine ^ cosine) * (mirrors >> 2 & 1)
+    return (cosine ^ swap ^ (mirrors << sign)).view(dtype), (sine ^ swap ^ (mirrors >> 1 << sign)).view(dtype)
+
+
+def normal(key: Key, position: int, count: int, dtype: DType, mean: Any, deviation: Any) -> Any:
+    skipped = position % 2
+    words = _words(key, _NORMAL, position - skipped, (skipped + count + 1) // 2 * 2)
+    radius, values = _radius(words[::2], dtype), np.empty(len(words), dtype)
+    for half, coordinate in enumerate(_direction(words[1::2], dtype)):
+        np.multiply(radius, coordinate, values[half::2])
+    return values[skipped : skipped + count] * deviation + mean
+
+
+def _high_product(words: HostArray, factor: np.uint64) -> Any:
+    mask = 2**32 - 1
+    high, low, (factor_high, factor_low) = words >> 32, words & mask, divmod(int(factor), 2**32)
+    middle = high * factor_low + (low * factor_low >> 32)
+    if not factor_high:
+        return middle >> 32
+    return high * factor_high + (middle >> 32) + ((low * factor_high + (middle & mask)) >> 32)
+
+
+def integers(key: Key, position: int, count: int, dtype: DType, low: np.uint64, span: np.uint64) -> Any:
+    offsets = _words(key, _MAIN, position, count)
+    if span:
+        room, offsets = ~(offsets * span), _high_product(offsets, span)
+        if room.min() < span:
+            offsets += _high_product(_words(key, _LOW_BITS, position, count), span) > room
+    return (offsets + low).astype(dtype, copy=False)
+
+
+def bernoulli(key: Key, position: int, count: int, dtype: DType, threshold: np.int64) -> Any:
+    return (_words(key, _MAIN, position, count) >> 11).view(np.int64) < threshold

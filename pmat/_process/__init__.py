@@ -1,0 +1,1 @@
+"""What pmat takes from the process that it lives in: variables, threads and forks."""

@@ -1,0 +1,1 @@
+"""Matrices' storage, and the gate that every op passes: plans, targets, overlap and tracing."""

@@ -1,0 +1,91 @@
+"""Checks for the plain arguments that many ops share: integers, shapes, axes and orders."""
+
+import numbers
+import operator
+from collections.abc import Iterable
+from typing import Any, cast
+
+import numpy as np
+
+from pmat._ir.layout import MAX_RANK, Order, Shape
+from pmat._runtime.matrix import PMAT, Matrix
+
+
+def as_number(name: str, value: Any) -> Any:
+    """`value`, with the number in place of a matrix or `ndarray` of rank 0, also inside lists and tuples."""
+    if isinstance(value, Matrix) and not value._layout.shape:
+        return cast("PMAT", value)._only_element(name)
+    if type(value) in (list, tuple):
+        return type(value)(as_number(name, each) for each in value)
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
+def integer(name: str, role: str, value: Any) -> int:
+    if type(value) is int:
+        return value
+    value = as_number(name, value)
+    if not isinstance(value, bool | np.bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name}: {role} must be an integer, got {value!r}")
+
+
+def coefficient(name: str, role: str, value: Any) -> float:
+    """A Python number, which takes the matrices' dtype. 0 and 1 become bools, which widen nothing."""
+    value = value if type(value) is float else as_number(name, value)
+    if not isinstance(value, int | float | numbers.Real | np.bool):
+        raise TypeError(f"{name}: {role} must be a real number, got {type(value).__name__}")
+    if isinstance(value, int | np.integer | np.bool):
+        return bool(value) if value in (0, 1) else int(value)
+    return float(value)
+
+
+def integers(name: str, role: str, values: Any) -> Shape:
+    """One integer, or a sequence of them, as a tuple."""
+    if isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "shape", None) != ():
+        return tuple(integer(name, role, value) for value in values)
+    return (integer(name, role, values),)
+
+
+def shape(name: str, value: Any) -> Shape:
+    extents = integers(name, "a dimension", value)
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"{name}: shape {extents} has a negative dimension")
+    check_rank(name, len(extents))
+    return extents
+
+
+def check_rank(name: str, rank: int) -> None:
+    if rank > MAX_RANK:
+        raise ValueError(f"{name}: {rank} dimensions are more than the {MAX_RANK} that a matrix can have")
+
+
+def axis(name: str, value: Any, shape: Shape, rank: int | None = None) -> int:
+    """An axis counted from 0. `rank` is for an axis of a result that has more of them than `shape`."""
+    rank = len(shape) if rank is None else rank
+    index = integer(name, "axis", value)
+    if not -rank <= index < rank:
+        # Both a ValueError and an IndexError, as NumPy's callers expect.
+        raise np.exceptions.AxisError(f"{name}: axis {index} is out of range for shape {shape}")
+    return index % rank
+
+
+def axes(name: str, value: Any, shape: Shape) -> Shape:
+    """Distinct axes in the order given. `None` means all of them."""
+    if value is None:
+        return tuple(range(len(shape)))
+    if type(value) is int:
+        return (axis(name, value, shape),)
+    given = integers(name, "axis", value)
+    result = tuple(axis(name, index, shape) for index in given)
+    if len(set(result)) < len(result):
+        raise ValueError(f"{name}: axes {given} name one axis twice")
+    return result
+
+
+def order(name: str, value: object) -> Order:
+    if isinstance(value, str) and value.upper() in ("C", "F"):
+        return "C" if value.upper() == "C" else "F"
+    raise ValueError(f"{name}: order must be 'C' or 'F', got {value!r}")

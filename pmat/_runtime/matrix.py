@@ -1,0 +1,110 @@
+"""The state of a matrix. `PMAT` adds the public methods."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pmat._ir import memory
+from pmat._ir.failures import FAILURES, named_failure
+from pmat._ir.layout import Layout
+from pmat._runtime.tracing import Pending, active_trace
+from pmat.backends._interface import Backend
+
+
+@dataclass(slots=True)
+class _Counts:
+    allocations: int = 0
+    uploads: int = 0
+    downloads: int = 0
+
+
+counts = _Counts()
+
+
+class Matrix:
+    __slots__ = ("__weakref__", "_held", "_layout", "_name")
+
+    _facade: ClassVar[type[PMAT]]
+    _held: Any
+    """The `_storage`, unless the matrix was made in a fused call and has not been used since."""
+    _layout: Layout
+    _name: str | None
+
+    @property
+    def _storage(self) -> Any:
+        """The backend's handle on the first element, or a `Pending` while the call that made it is traced.
+
+        A handle keeps the memory alive, and has a `base` unless it is a whole block of its own.
+        """
+        data = self._held
+        if type(data) is not Pending or ((trace := active_trace()) and trace.mark is data.future.maker):
+            return data
+        if data.future.data is None:
+            raise ValueError("fuse: this matrix comes from a fused call that failed or was only explained")
+        self._held = self._layout.backend.view(data.future.data, self._layout, data.byte_offset)
+        return self._held
+
+
+# Every matrix is a `PMAT`, which is defined above the ops that are its methods. They know it by this name.
+if TYPE_CHECKING:
+    from pmat._facade import PMAT as PMAT
+else:
+    PMAT = Matrix
+
+
+def wrap(data: Any, layout: Layout) -> PMAT:
+    matrix = object.__new__(Matrix._facade)
+    matrix._held = data
+    matrix._layout = layout
+    matrix._name = None
+    return matrix
+
+
+def allocator(name: str, layout: Layout) -> Callable[[], Any]:
+    """A function that returns fresh memory for the dense `layout`."""
+    # Past this, sizes overflow inside NumPy and the driver, which then report something else.
+    if math.prod(filter(None, layout.shape)) * layout.dtype.itemsize > 2**62:
+        raise named_failure(name, layout, MemoryError())
+    return layout.backend.allocator(layout)
+
+
+def allocate(name: str, layout: Layout) -> PMAT:
+    """A matrix with undefined values."""
+    if (trace := active_trace()) is not None:
+        allocator(name, layout)  # Only for its check.
+        return wrap(trace.new_buffer(layout), layout)
+    try:
+        data = allocator(name, layout)()
+    except FAILURES as error:
+        raise named_failure(name, layout, error) from error
+    counts.allocations += 1
+    return wrap(data, layout)
+
+
+def view(matrix: Matrix, layout: Layout, offset: int = 0) -> PMAT:
+    """Another layout of the same memory, starting `offset` elements from the first of `matrix`."""
+    data, byte_offset = matrix._storage, offset * layout.dtype.itemsize
+    if type(data) is Pending:
+        return wrap(Pending(data.future, data.byte_offset + byte_offset), layout)
+    return wrap(layout.backend.view(data, layout, byte_offset), layout)
+
+
+def start_together(first: Any, second: Any, backend: Backend) -> bool:
+    """Whether two data begin at one address."""
+    if type(first) is Pending or type(second) is Pending:
+        return type(first) is type(second) and first == second
+    return backend.address(first) == backend.address(second)
+
+
+def overlap(first: Any, first_layout: Layout, second: Any, second_layout: Layout) -> bool:
+    if type(first) is Pending or type(second) is Pending:
+        if type(first) is not type(second) or first.future is not second.future:
+            return False
+        return memory.regions_overlap(first.byte_offset, first_layout, second.byte_offset, second_layout)
+    if first.base is second.base is None:
+        return first is second
+    backend = first_layout.backend
+    return backend is second_layout.backend and backend.overlaps(first, first_layout, second, second_layout)

@@ -1,0 +1,149 @@
+"""Tracing. Inside a fused function the gate checks each op as usual, then records it and launches nothing."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from typing import Any, NamedTuple, TypeVar
+
+from pmat._ir import memory
+from pmat._ir.graph import Call, Tape, View
+from pmat._ir.layout import Layout
+from pmat._ir.task import Task
+
+_T = TypeVar("_T")
+
+
+class Future:
+    """A buffer that a traced call makes. If anything holds it once the call has run, it gets its data."""
+
+    __slots__ = ("__weakref__", "buffer", "data", "maker")
+
+    def __init__(self, maker: object, buffer: int) -> None:
+        self.maker, self.buffer = maker, buffer
+        self.data: Any = None
+
+
+class Pending(NamedTuple):
+    """What a matrix holds in place of data: a place in a `Future`."""
+
+    future: Future
+    byte_offset: int = 0
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.mark: object = object()
+        """Tells this trace's futures from others', without their keeping it alive. None once it has ended."""
+        self.scalars: list[Any] = []
+        self._futures: list[weakref.ref[Future]] = []
+        self.existing: dict[View, Any] = {}
+        """The data of each view of memory that the call did not make."""
+        self._calls: list[Call] = []
+        self._buffers: list[Layout | None] = []
+        self._by_address: dict[tuple[int, int], int] = {}
+        self._views: dict[tuple[int, Layout], View] = {}
+        self._regions: dict[View, tuple[int, Layout]] = {}
+        self._written: dict[View, tuple[int, int]] = {}
+
+    def run(self, function: Callable[[], _T]) -> _T:
+        """Trace the function. It gets a copy of the context, so that not even Ctrl-C can leave tracing on."""
+        context = copy_context()
+        context.run(current_trace.set, self)
+        try:
+            return context.run(function)
+        finally:
+            self.mark = None
+            for variable, value in context.items():
+                if variable is not current_trace and variable.get(self) is not value:
+                    variable.set(value)
+
+    def new_buffer(self, layout: Layout) -> Pending:
+        future = Future(self.mark, len(self._buffers))
+        self._futures.append(weakref.ref(future))
+        self._buffers.append(layout)
+        return Pending(future)
+
+    def record(self, task: Task, out: Any, arguments: Sequence[Any]) -> None:
+        if not task.out.size:
+            return
+        references: list[View | int] = []
+        for operand, argument in zip(task.operands, arguments, strict=True):
+            if type(operand) is Layout:
+                references.append(self._view(argument, operand))
+            else:
+                references.append(len(self.scalars))
+                self.scalars.append(argument)
+        view = self._view(out, task.out)
+        if type(out) is not Pending:
+            self._written[view] = memory.span(*self._regions[view])
+        self._calls.append(Call(task, view, tuple(references)))
+
+    def _view(self, data: Any, layout: Layout) -> View:
+        if type(data) is Pending:
+            return View(data.future.buffer, data.byte_offset, layout)
+        if view := self._views.get((id(data), layout)):
+            return view
+        address = layout.backend.address(data)
+        buffer = self._by_address.setdefault((layout.backend.own_block(data)[0], address), len(self._buffers))
+        if buffer == len(self._buffers):
+            self._buffers.append(None)
+        view = View(buffer, 0, layout)
+        if view not in self.existing:  # Which keeps the data alive, and so its identity its own.
+            self.existing[view], self._regions[view] = data, (address, layout)
+            self._views[id(data), layout] = view
+        return view
+
+    def may_change(self, data: Any, layout: Layout) -> bool:
+        if type(data) is Pending:
+            return True
+        low, high = memory.span(address := layout.backend.address(data), layout)
+        near = (view for view, (start, end) in self._written.items() if start < high and low < end)
+        return any(memory.regions_overlap(address, layout, *self._regions[view]) for view in near)
+
+    def futures(self) -> list[Future]:
+        """Those that are still held."""
+        return [future for reference in self._futures if (future := reference())]
+
+    def tape(self) -> Tape:
+        pairs = memory.overlapping_pairs(self._regions)
+        aliases = frozenset(pair for pair in pairs if pair[0].buffer != pair[1].buffer)
+        escaping = frozenset(future.buffer for future in self.futures())
+        return Tape(tuple(self._calls), tuple(self._buffers), escaping, aliases)
+
+
+current_trace: ContextVar[Trace | None] = ContextVar("pmat_trace", default=None)
+
+
+def active_trace() -> Trace | None:
+    """A task or thread that a fused function starts inherits its trace, and may outlive it."""
+    trace = current_trace.get()
+    return trace if trace is not None and trace.mark else None
+
+
+def submit(task: Task, out: Any, *arguments: Any) -> None:
+    if (trace := active_trace()) is None:
+        task.launch(out, *arguments)
+    else:
+        trace.record(task, out, arguments)
+
+
+def untraced(function: Callable[..., _T], *arguments: Any) -> _T:
+    """Run the function at once, even inside a fused one."""
+    context = copy_context()
+    context.run(current_trace.set, None)
+    return context.run(function, *arguments)
+
+
+def is_awaited(data: Any, layout: Layout) -> bool:
+    """Whether these values depend on work that is only recorded so far."""
+    return (trace := active_trace()) is not None and trace.may_change(data, layout)
+
+
+def refuse_reading(name: str) -> None:
+    if active_trace():
+        raise TypeError(
+            f"{name}: a matrix has no values yet inside a fused function, so they cannot be read or branched "
+            "on; choose with where(), or read them outside the function"
+        )

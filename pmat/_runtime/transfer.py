@@ -1,0 +1,91 @@
+"""Copies that need no checks: into fresh memory, and between backends."""
+
+from __future__ import annotations
+
+from functools import lru_cache, partial
+from typing import Any
+
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.failures import FAILURES, named_failure
+from pmat._ir.kernels import Launch
+from pmat._ir.layout import Layout, Order, dense
+from pmat._ir.program import Operand, Program
+from pmat._ir.task import Task
+from pmat._runtime import tracing
+from pmat._runtime.matrix import PMAT, Matrix, allocate, allocator, counts, wrap
+from pmat.backends import _selection
+from pmat.backends._interface import Backend, DeviceBackend
+
+
+def copy_program(source: Operand, out: Layout) -> Program:
+    return Program((source.dtype,), (), out.dtype)
+
+
+@lru_cache(maxsize=1024)
+def copier(source: Operand, out: Layout) -> Launch:
+    """The kernel that broadcasts and casts `source` into `out`, which is not empty."""
+    return out.backend.map(copy_program(source, out), [source], out)
+
+
+def copied(
+    name: str,
+    source: Matrix,
+    *,
+    backend: Backend | None = None,
+    dtype: DType | None = None,
+    order: Order | None = None,
+) -> PMAT:
+    """A dense copy, which is like `source` in whatever is not given."""
+    old = source._layout
+    layout = dense(
+        backend or old.backend, old.dtype if dtype is None else dtype, old.shape, order or old.order
+    )
+    result = allocate(name, layout)
+    copy_between(name, source, result)
+    return result
+
+
+def snapshot(name: str, source: Matrix) -> HostArray:
+    """The values as a new `ndarray`, which is the caller's and no matrix's."""
+    tracing.refuse_reading(name)
+    old = source._layout
+    layout = dense(_selection.host(), old.dtype, old.shape, old.order)
+    try:
+        array: HostArray = allocator(name, layout)()
+    except MemoryError as error:
+        raise named_failure(name, layout, error) from error
+    copy_between(name, source, wrap(array, layout))
+    return array
+
+
+def copy_between(name: str, source: Matrix, destination: Matrix) -> None:
+    """Copy into a dense matrix of the same shape that shares no memory with `source`."""
+    old, new = source._layout, destination._layout
+    if new.backend is not old.backend and (old.strides != new.strides or old.dtype != new.dtype):
+        source = copied(name, source, dtype=new.dtype, order=new.order)
+    try:
+        if new.size:
+            tracing.submit(_copying(source._layout, new), destination._storage, source._storage)
+    except FAILURES as error:
+        raise named_failure(name, new, error) from error
+
+
+@lru_cache(maxsize=1024)
+def _copying(old: Layout, new: Layout) -> Task:
+    if old.backend is new.backend:
+        return Task("copy", new, [old], partial(copier, old, new), copy_program(old, new))
+    return Task("transfer", new, [old], lambda: partial(_send, old.backend, new))
+
+
+def _send(sender: Backend, layout: Layout, destination: Any, source: Any) -> None:
+    receiver = layout.backend
+    if isinstance(sender, DeviceBackend) and isinstance(receiver, DeviceBackend):
+        receiver.fetch(sender, source, destination, layout.nbytes)
+    elif isinstance(receiver, DeviceBackend):
+        receiver.upload(source, destination)
+        counts.uploads += 1
+    elif isinstance(sender, DeviceBackend):
+        sender.download(source, destination)
+        counts.downloads += 1
+    else:  # `assert_parity` runs a second backend on the host.
+        destination[...] = source

@@ -1,0 +1,125 @@
+"""The geometry of views, worked out once for both backends."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+from pmat._ir.layout import Layout, Order, Shape, dense_strides
+from pmat._runtime import arguments
+
+
+def index(name: str, layout: Layout, key: Any) -> tuple[Layout, int]:
+    """The layout of `x[key]`, and the offset of its first element."""
+    items = key if isinstance(key, tuple) else (key,)
+    ellipses = sum(item is Ellipsis for item in items)
+    indexed = sum(item is not None for item in items) - ellipses
+    if ellipses > 1:
+        raise IndexError(f"{name}: an index can hold only one '...'")
+    if indexed > len(layout.shape):
+        raise IndexError(f"{name}: {indexed} indices are too many for shape {layout.shape}")
+
+    shape: list[int] = []
+    strides: list[int] = []
+    offset = axis = 0
+    for item in items if ellipses else (*items, Ellipsis):
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is Ellipsis:
+            untouched = slice(axis, axis + len(layout.shape) - indexed)
+            shape += layout.shape[untouched]
+            strides += layout.strides[untouched]
+            axis = untouched.stop
+        elif isinstance(item, slice):
+            kept = _sliced(name, item, layout.shape[axis])
+            shape.append(len(kept))
+            strides.append(kept.step * layout.strides[axis])
+            offset += kept.start * layout.strides[axis]
+            axis += 1
+        else:
+            offset += _position(name, item, layout.shape, axis) * layout.strides[axis]
+            axis += 1
+    arguments.check_rank(name, len(shape))
+    return layout.viewed(tuple(shape), tuple(strides)), 0 if 0 in shape else offset
+
+
+def _sliced(name: str, item: slice, extent: int) -> range:
+    try:
+        return range(extent)[item]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: cannot use {item}: {error}") from None
+
+
+def _position(name: str, item: Any, shape: Shape, axis: int) -> int:
+    item = item if type(item) is int else arguments.as_number(name, item)
+    try:
+        position = arguments.integer(name, "an index", item)
+    except TypeError:
+        kind = type(item).__name__
+        raise IndexError(
+            f"{name}: an index is an integer, a slice, None or '...', not {kind}. "
+            "An array of integers can be read through, but not assigned through"
+        ) from None
+    if not -shape[axis] <= position < shape[axis]:
+        raise IndexError(f"{name}: index {position} is out of range for axis {axis} of shape {shape}")
+    return position % shape[axis]
+
+
+@lru_cache(maxsize=1024)
+def _reversed_axes(layout: Layout) -> Layout:
+    return layout.viewed(layout.shape[::-1], layout.strides[::-1])
+
+
+def transposed(layout: Layout, axes: Any = None) -> Layout:
+    if axes is None:
+        return _reversed_axes(layout)
+    order = arguments.axes("transpose", axes, layout.shape)
+    if len(order) != len(layout.shape):
+        raise ValueError(f"transpose: axes {order} do not name every axis of shape {layout.shape}")
+    return layout.viewed(tuple(layout.shape[a] for a in order), tuple(layout.strides[a] for a in order))
+
+
+def squeezed(layout: Layout, axis: Any) -> Layout:
+    shape = layout.shape
+    single = [each for each, extent in enumerate(shape) if extent == 1]
+    dropped = single if axis is None else arguments.axes("squeeze", axis, shape)
+    for each in dropped:
+        if each not in single:
+            raise ValueError(f"squeeze: axis {each} of shape {shape} does not have exactly one element")
+    kept = [each for each in range(len(shape)) if each not in dropped]
+    return layout.viewed(tuple(shape[each] for each in kept), tuple(layout.strides[each] for each in kept))
+
+
+def resolve_shape(layout: Layout, requested: Any) -> Shape:
+    """The shape that `reshape` was asked for, with its -1 filled in."""
+    given = arguments.integers("reshape", "a dimension", requested)
+    arguments.check_rank("reshape", len(given))
+    known = math.prod(extent for extent in given if extent != -1)
+    shape = given
+    if given.count(-1) == 1 and known:
+        shape = tuple(layout.size // known if extent == -1 else extent for extent in given)
+    if min(shape, default=0) < 0 or math.prod(shape) != layout.size:
+        raise ValueError(f"reshape: cannot turn shape {layout.shape} into {given}")
+    return shape
+
+
+def reshaped(layout: Layout, shape: Shape, order: Order) -> Layout | None:
+    """The layout of the same memory under `shape`, or None if no strides describe it."""
+    if layout.size <= 1:
+        return layout.viewed(shape, dense_strides(shape, order))
+    fastest_first = slice(None, None, -1 if order == "C" else 1)
+    old = iter([a for a in zip(layout.shape, layout.strides, strict=True) if a[0] > 1][fastest_first])
+    strides = []
+    # The evenly spaced run of elements that the new axes are being cut from.
+    run, step = 1, 0
+    for extent in shape[fastest_first]:
+        while run % extent:
+            old_extent, old_stride = next(old)
+            if run == 1:
+                step = old_stride
+            elif old_stride != run * step:
+                return None
+            run *= old_extent
+        strides.append(step)
+        run, step = run // extent, step * extent
+    return layout.viewed(shape, tuple(strides[fastest_first]))

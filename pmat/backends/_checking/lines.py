@@ -1,0 +1,59 @@
+"""Sums, scans and products, which may add in any order. Each record states its own bound."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pmat._ir import dtypes
+from pmat._ir.bounds import Lines
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.layout import Shape
+from pmat._ir.program import LineFunction
+from pmat.backends._checking.expected import Expected, exactly, spanning
+
+
+def _lines(x: HostArray, axes: Shape, ddof: float, result: HostArray) -> Lines:
+    terms = np.where(np.isfinite(x), x, 0).astype(np.float64)
+    return Lines(terms, axes, ddof, result, (~np.isnan(x)).sum(axes, keepdims=True))
+
+
+def eager(function: LineFunction, dtype: DType, x: HostArray, axes: Shape, *ddof: float) -> Expected:
+    """`ddof` is given for a reduction, and not for a scan."""
+    result = exactly(dtypes.cast(function.numpy(x, axes, *ddof), dtype))
+    if dtype.kind != "f" or function.error is None:
+        return result
+    return result.widened(function.error(_lines(x, axes, sum(ddof), result.value)) + 2 * result.ulp())
+
+
+def fused(
+    function: LineFunction, dtype: DType, shape: Shape, axes: Shape, x: Expected, ddof: float
+) -> Expected:
+    """A reduction of ranges."""
+
+    def of(terms: HostArray) -> Expected:
+        return eager(function, dtype, np.broadcast_to(terms, shape), axes, ddof)
+
+    result = of(x.value)
+    undecided = result.undecided | np.broadcast_to(x.undecided, shape).any(axes, keepdims=True)
+    result = Expected(result.value, result.low, result.high, undecided)
+    if x.is_point:
+        return result
+    if function.drift is None:
+        least, most = of(x.low), of(x.high)
+        return spanning(result.value, [least.low, most.high], undecided | least.undecided | most.undecided)
+    lines = _lines(np.broadcast_to(x.value, shape), axes, ddof, result.high)
+    widths = np.where(x.low < x.high, np.subtract(x.high, x.low, dtype=np.float64), 0)
+    return result.widened(function.drift(lines._replace(terms=np.broadcast_to(widths, shape))))
+
+
+def product(old: HostArray, left: HostArray, right: HostArray, alpha: Any, beta: Any) -> Expected:
+    value = alpha * (left @ right)
+    result = exactly(value + beta * old if beta else value)
+    if value.dtype.kind != "f":
+        return result
+    # BLAS adds in the matrices' own dtype, and may scale by alpha before or after it does.
+    info, count, scale = np.finfo(value.dtype), left.shape[1] + 3, abs(alpha)
+    size = 2 * (np.abs(left) @ np.abs(right)) * scale + (2 * np.abs(beta * old) if beta else 0)
+    return result.widened(size * (count * info.eps / 2) + count * max(scale, 1) * info.smallest_subnormal)

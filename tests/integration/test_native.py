@@ -1,0 +1,162 @@
+"""The C extension: it changes no result, leaks nothing, and is not missed where it cannot be built."""
+
+import gc
+import os
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import pmat
+from pmat import PMAT, _native
+from pmat._runtime import gate
+from tests.processes import output_of, python
+
+WITHOUT = "import sys; sys.modules['pmat._native._extension'] = None\n"
+STALE = (
+    "import sys, types\n"
+    "sys.modules['pmat._native._extension'] = types.SimpleNamespace(CHECKSUM='of other source')\n"
+)
+SAMPLE = """
+import hashlib, numpy as np, pmat
+digest = hashlib.sha256()
+for side in (3, 300):
+    x = pmat.PMAT(np.random.default_rng(0).normal(size=(side, side)), dtype="float32")
+    out, picks = pmat.empty_like(x), pmat.PMAT([2, -1, 0])
+    results = [x.add(x, target=out), x * 0.1, x * 1e300, x * 2**24 + 1, x.sum(), x[::-1, 1]]
+    results += [x.slice_rows(picks), x.add(x.T, inplace=True), x.dot(x[0], alpha=3)]
+    for result in results:
+        digest.update(result.to_numpy().tobytes())
+print(digest.hexdigest(), pmat.memory_stats()["allocations"])
+print(pmat._native.why_missing)
+"""
+
+
+@pytest.fixture(autouse=True)
+def extension():
+    if _native.extension is None and not os.environ.get("CI"):
+        pytest.skip(f"the extension is missing: {_native.why_missing}")
+    assert _native.extension is not None, _native.why_missing
+    return _native.extension
+
+
+def test_results_and_allocations_are_the_same_without_it_or_with_a_stale_one():
+    def run(prologue):
+        result = python("-W", "error", "-c", prologue + SAMPLE)
+        assert result.stderr == ""
+        return result.stdout
+
+    (answer, built), without, stale = (run(prologue).splitlines() for prologue in ("", WITHOUT, STALE))
+    assert built == "None"
+    assert without == [answer, "it is not built"]
+    assert stale == [answer, "it was built from older source"]
+
+
+def test_common_calls_do_not_reach_the_python_gate():
+    x, out = pmat.ones((4, 4)), pmat.empty((4, 4))
+    frames = []
+
+    def common_calls():
+        x.add(x, target=out), x * 2.0, x.sum(0), x[1:].mult(2, inplace=True), x.dot(x, target=out)
+
+    def gates_run_by(calls):
+        frames.clear()
+        sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code))
+        try:
+            calls()
+        finally:
+            sys.setprofile(None)
+        return sum((code.co_name, code.co_filename) == ("apply", gate.__file__) for code in frames)
+
+    assert gates_run_by(common_calls) == 0
+    assert gates_run_by(lambda: x.add(x.T, inplace=True)) > 0
+
+
+def test_no_path_leaks_a_reference():
+    x, out, scalar = pmat.ones((80, 80)), pmat.empty((80, 80)), float("2.5")
+    small, huge = pmat.ones(3, "int8"), PMAT(np.broadcast_to(1.0, (2**29, 2**29)), copy=False)
+    failures = [
+        (ValueError, lambda: x.add(small)),
+        (OverflowError, lambda: small.add(1000)),
+        (TypeError, lambda: x.add(x, target=scalar)),
+        (MemoryError, lambda: huge + scalar),
+    ]
+
+    def exercise():
+        x.add(scalar), x.add(scalar, target=out), x.add(x.T, inplace=True), x.add([scalar]), x[1:].sum(1)
+        for kind, call in failures:
+            with pytest.raises(kind, match=r"^add: "):
+                call()
+        gc.collect(1)
+
+    watched = [
+        x,
+        out,
+        scalar,
+        x._storage,
+        out._storage,
+        x._layout,
+        x.dtype,
+        small._storage,
+        huge._storage,
+        PMAT,
+    ]
+    exercise()
+    gc.collect()
+    before = list(map(sys.getrefcount, watched))
+    for _ in range(20):
+        exercise()
+    gc.collect()
+    assert list(map(sys.getrefcount, watched)) == before
+    result = weakref.ref(x + x)
+    assert result() is None
+
+
+def test_large_blocks_are_aligned_and_reused_within_a_bound(extension):
+    def address(matrix):
+        return matrix.mat.ctypes.data
+
+    assert {address(each) % 64 for each in [pmat.empty(1001 + n) for n in range(8)]} == {0}
+    first = pmat.empty(1_234_567)
+    view, place = first[5:], address(first)
+    del first
+    assert address(pmat.empty(1_234_567)) != place
+    del view
+    assert address(pmat.empty(1_234_567)) == place
+
+    for extra in range(12):
+        pmat.empty(5_000_000 + extra)
+    assert 200 << 20 < extension.spare_bytes() <= 256 << 20
+    assert np._core.multiarray.get_handler_name(np.empty(1_234_567)) == "default_allocator"
+
+
+def test_a_snapshot_can_be_resized_like_any_array():
+    array = pmat.arange(100_000).to_numpy()
+    array.resize(300_000, refcheck=False)
+    assert (array[99_999], array[100_000:].any()) == (99_999, False)
+
+
+def test_a_finalizer_may_set_a_context_variable_during_an_allocation():
+    script = """
+        import gc
+        class Cyclic:
+            def __init__(self): self.itself = self
+            def __del__(self):
+                with np.errstate(all="ignore"): pass
+        x = pmat.ones(8192)
+        for turn in range(20_000):
+            Cyclic()
+            padding = [[] for _ in range(turn % 7)]
+            gc.set_threshold(1 + turn % 11)
+            total = x + x
+        print(total[0].item(), gc.isenabled())
+    """
+    assert output_of(script) == "2.0 True"
+
+
+def test_a_free_threaded_python_never_loads_it():
+    script = "import sys; sys.abiflags = 't'\n" + SAMPLE + "print('pmat._native._extension' in sys.modules)"
+    result = python("-W", "error", "-c", script)
+    assert result.stderr == ""
+    assert result.stdout.splitlines()[1:] == ["it needs the GIL, and this Python is free-threaded", "False"]

@@ -1,0 +1,137 @@
+"""The real NVRTC compiles each kind of kernel. The stand-in uses g++, which accepts more."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import pmat
+from pmat._ops.elementwise.records import RECORDS
+from pmat._ops.statistical.records import REDUCTIONS, SCANS
+from pmat.backends import _selection
+from pmat.backends._cuda.backend import CudaBackend
+from tests import fake_gpu, paths
+from tests.parity.test_elementwise import arity
+from tests.parity.test_fusion import adam, chain, softmax_by_hand
+from tests.processes import ROOT, output_of
+from tools.set_up import CUDA_12_FOLDER
+
+
+def run_each_kind_of_kernel():
+    x, numbers = pmat.ones((64, 128), "float32"), pmat.arange(64 * 128, dtype="int16").reshape(64, 128)
+    for name in RECORDS:
+        operand = numbers if name.startswith(("bitwise", "invert")) else x
+        getattr(operand, name)(*[operand] * (arity(name) - 1))
+    for name in (*REDUCTIONS, *SCANS):
+        for matrix, axis in ((x, 0), (x.astype("float64"), 1)):
+            getattr(matrix, name)(axis)
+    for name in ("argmax", "softmax", "cumsum"):
+        for shape in ((40_000, 3), (5000, 1), (9000, 1)):
+            getattr(pmat.ones(shape, "uint8"), name)(0)
+    x[::2, ::3].sum(), x.add_col_vec(x[:, 0]), x[:63, :127].copy().add_row_vec(x[0, :127]), x.T.copy("C")
+    numbers // numbers, numbers % numbers, numbers**numbers, x.astype("uint64"), x.astype("float64").pow(x)
+    x.add_rows_slice(numbers[0, :64], x[numbers[0, :64]]).add_columns_slice(numbers[0], x)
+    rng = pmat.random.Generator(0)
+    rng.uniform(9), rng.normal(9), rng.normal(target=x.T), rng.integers(9, 5), rng.bernoulli(9, dtype="bool")
+    (
+        pmat.fuse(adam)(x.copy(), x, x.copy(), x.copy()),
+        pmat.fuse(adam)(x.copy(), x.copy("F"), x.copy(), x.copy("F")),
+    )
+    for matrix, axis in ((x, 0), (x, 1), (pmat.ones((2, 20_001)), 1)):
+        pmat.fuse(softmax_by_hand(axis))(matrix)
+    pmat.fuse(lambda x: (x.add(1, inplace=True) > 0).sum().sqrt())(pmat.ones(2**20, "uint8"))
+    numbers @ numbers.T, (x > 0) @ (x.T > 0), x.generate_translations(8, 6, x[0], numbers[0])
+    x.astype("float64").gamma(), x.astype("float64").lgamma()
+    x.correlate(x[:3, :5]), numbers.correlate(numbers[:3, :3], target=x), (x > 0).correlate(x[:1, :3] > 0)
+
+
+def sources_of(run):
+    with paths.entered(paths.CUDA):
+        backend = _selection._started["cuda:0"] = CudaBackend(0)
+        with pmat.use_backend("cuda"):
+            run()
+    return list(backend.device._modules)
+
+
+@pytest.fixture(scope="module")
+def sources():
+    return sources_of(run_each_kind_of_kernel)
+
+
+def test_the_sample_covers_every_kernel_and_entry_point(sources):
+    text = "".join(sources)
+    for header in ROOT.glob("cuda_src/gpu/*.cuh"):
+        shared = header.stem in ("common", "operands", "team", "lines")
+        assert shared or f'#include "gpu/{header.name}"' in text
+    planners = "".join(file.read_text() for file in ROOT.glob("pmat/backends/_cuda/*.py"))
+    entry_points = set(re.findall(r'"(pm::[a-z]+_[a-z]+)"', planners))
+    assert len(entry_points) >= 6
+    assert not [name for name in entry_points if name not in text]
+
+
+def assert_nvrtc_compiles(sources, major, capability, tmp_path, **variables):
+    (tmp_path / "sources.json").write_text(json.dumps(sources))
+    script = f"""
+        import json, os, pathlib
+        from pmat.backends._cuda.compiler import Compiler
+        compiler = Compiler({capability}, driver_version={major}000)
+        images = map(compiler.compile, json.loads(pathlib.Path(os.environ["SOURCES"]).read_text()))
+        # An ELF file for machine 190 is a cubin.
+        print(compiler.version[0], compiler.target, {{(image[:4], image[18]) for image in images}})
+    """
+    plain = fake_gpu.environment_without_stand_in()
+    printed = output_of(script, base=plain, SOURCES=tmp_path / "sources.json", **variables)
+    assert printed == f"{major} sm_{capability[0]}{capability[1]} {{(b'\\x7fELF', 190)}}"
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=["sm_75", "sm_90"])
+def test_nvrtc_compiles_them(sources, capability, tmp_path):
+    assert_nvrtc_compiles(sources, 13, capability, tmp_path)
+
+
+def test_nvrtc_12_compiles_them_for_sm_70(sources, tmp_path):
+    folder = Path(sys.prefix, CUDA_12_FOLDER)
+    if not folder.exists() and not os.environ.get("CI"):
+        pytest.skip("NVRTC 12.8 is missing; `make test` installs it")
+    # Preloaded, because cuda.pathfinder would look only in site-packages.
+    library = folder / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    variables = {"PYTHONPATH": folder, "LD_LIBRARY_PATH": library.parent, "LD_PRELOAD": library.name}
+    assert_nvrtc_compiles(sources, 12, (7, 0), tmp_path, **variables)
+
+
+def test_kernels_load_16_bytes_at_a_time_and_spill_nothing(tmp_path):
+    def workloads():
+        for dtype in ("float32", "float64"):
+            x, v = pmat.ones((128, 128), dtype), pmat.ones(128, dtype)
+            yield from (x.exp(), x + x, x.add_col_vec(v), x.divide_by_row(v), chain(x, v, v, v, x.copy()))
+            wide, gain = pmat.ones((8, 8192), dtype), pmat.ones(8192, dtype)
+            yield pmat.fuse(lambda x, g, b: (x - x.mean(1, keepdims=True)) * g + b)(wide, gain, gain.copy())
+            for axis in (0, 1):
+                yield from (x.sum(axis), x.softmax(axis), pmat.fuse(softmax_by_hand(axis))(x))
+
+    reading = [source for source in sources_of(lambda: list(workloads())) if "pm::Scalar" not in source]
+    (tmp_path / "sources.json").write_text(json.dumps(reading))
+    script = """
+        import json, os, pathlib, re
+        from cuda.bindings import nvrtc
+        from pmat.backends import _render
+        from pmat.backends._cuda.compiler import _OPTIONS
+        options = [each.encode() for each in (*_OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v")]
+        def output(kind):
+            text = bytearray(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1])
+            getattr(nvrtc, f"nvrtcGet{kind}")(program, text)
+            return text.decode()
+        for source in json.loads(pathlib.Path(os.environ["SOURCES"]).read_text()):
+            program = nvrtc.nvrtcCreateProgram(_render.self_contained(source).encode(), b"k.cu", 0, [], [])[1]
+            nvrtc.nvrtcCompileProgram(program, len(options), options)
+            wide = re.search(r"ld[.]global[.](v4[.][fbu]32|v2[.][fbu]64)", output("PTX"))
+            print(bool(wide), *re.findall(r"(\\d+) bytes (?:stack frame|spill stores)", output("ProgramLog")))
+    """
+    plain = fake_gpu.environment_without_stand_in()
+    # Without this, NVRTC may answer from the driver's cache, and report nothing.
+    printed = output_of(script, base=plain, SOURCES=tmp_path / "sources.json", CUDA_CACHE_DISABLE=1)
+    assert len(reading) >= 22
+    assert printed.splitlines() == ["True 0 0"] * len(reading)

@@ -1,0 +1,75 @@
+"""Every public function and class documents its arguments and result, with an example that runs."""
+
+import doctest
+import functools
+import inspect
+import pydoc
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import pmat
+from pmat import PMAT
+
+
+def public(name, value):
+    if inspect.ismodule(value):
+        for member in value.__all__:
+            yield from public(f"{name}.{member}", getattr(value, member))
+    elif inspect.isclass(value):
+        yield name, value
+        for base in value.__mro__:
+            for member, attribute in vars(base).items() if base.__module__.startswith("pmat") else ():
+                if not member.startswith("_"):
+                    yield from public(f"{name}.{member}", getattr(attribute, "__func__", attribute))
+    elif callable(value) or isinstance(value, property | functools.cached_property):
+        yield name, value
+
+
+DOCUMENTED = {**dict(public("pmat", pmat)), "explain": type(pmat.fuse(abs)).explain}
+
+
+def section(text, heading):
+    found = re.search(rf"^{heading}:\n((?:    .*\n?|\n)+)", text, re.MULTILINE)
+    return found[1] if found else ""
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_it_is_documented_and_its_example_runs(name, tmp_path, monkeypatch):
+    value = DOCUMENTED[name]
+    text = inspect.getdoc(value) or ""
+    function = value.__init__ if inspect.isclass(value) else value
+    if inspect.isfunction(function):
+        signature = inspect.signature(function)
+        described = re.findall(r"^    \**(\w+):", section(text, "Args"), re.MULTILINE)
+        assert set(signature.parameters) - {"self", "cls"} == set(described)
+        returns = signature.return_annotation not in ("None", None)
+        assert not returns or section(text, "Returns") or section(text, "Yields")
+
+    monkeypatch.chdir(tmp_path)
+    modules = dict(sys.modules)
+    names = {"pmat": pmat, "np": np, "PMAT": PMAT}
+    example = doctest.DocTestParser().get_doctest(section(text, "Example"), names, name, None, 0)
+    try:
+        failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    finally:
+        # `install()` puts pmat's modules under other libraries' names.
+        for key, module in list(sys.modules.items()):
+            if not key.startswith("pmat") and getattr(module, "__name__", "").startswith("pmat"):
+                sys.modules.pop(key)
+        sys.modules.update(modules)
+    assert (failed, attempted > 0) == (0, True)
+
+
+def test_help_shows_a_fused_functions_own_signature():
+    class Model:
+        @pmat.fuse
+        def step(self, w, rate=0.1):
+            """Take a step."""
+
+    assert str(inspect.signature(Model().step)) == "(w, rate=0.1)"
+    assert "step(self, w, rate=0.1)\n    Take a step." in pydoc.render_doc(
+        Model.step, renderer=pydoc.plaintext
+    )
