@@ -10,7 +10,7 @@ import reprlib
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import numpy.random  # Now, while forks are held off, and not when NumPy would load it.
@@ -23,12 +23,14 @@ from pmat._ir.layout import dense
 from pmat._ops import creation
 from pmat._ops.creation import ShapeLike
 from pmat._ops.random import draws
+from pmat._process.interrupts import bracketed
 from pmat._runtime import arguments, gate
 from pmat._runtime.matrix import allocate
 from pmat.backends import _selection
 
 __all__ = ["Generator"]
 
+_T = TypeVar("_T")
 _VERSION, _ALGORITHM = 1, "philox4x64-10"
 _LAST_POSITION = 2**64 - 1
 _Arguments = ParamSpec("_Arguments")
@@ -263,17 +265,26 @@ class Generator:
                 f"{name}: the generator and the target are on different backends, {home.name} and "
                 f"{target._layout.backend.name}; a Generator with typ=None draws on any"
             )
-        with self._lock:
-            end = self._position_after(name, target.size)
-            operands = (*self._key, np.uint64(self._position), *parameters)
-            gate.apply(distribution, operands, target, False, (extents, dtype))
-            self._position = end
-        return target
 
-    def _position_after(self, name: str, count: int) -> int:
-        if self._position + count > _LAST_POSITION:
-            raise ValueError(f"{name}: the generator has too few of its 2**64 - 1 draws left; seed another")
-        return self._position + count
+        def draw(position: int) -> PMAT:
+            operands = (*self._key, np.uint64(position), *parameters)
+            return gate.apply(distribution, operands, target, False, (extents, dtype))
+
+        return self._advance(name, target.size, draw)
+
+    def _advance(self, name: str, count: int, use: Callable[[int], _T]) -> _T:
+        """Give `use` the first of `count` positions, which are spent unless it raises."""
+
+        def locked() -> _T:
+            if self._position + count > _LAST_POSITION:
+                raise ValueError(
+                    f"{name}: the generator has too few of its 2**64 - 1 draws left; seed another"
+                )
+            result = use(self._position)
+            self._position += count
+            return result
+
+        return bracketed(self._lock.acquire, locked, self._lock.release)
 
     def spawn(self, n: int) -> list[Generator]:
         """Make generators whose streams are independent of this one, of each other, and of later ones.
@@ -297,14 +308,14 @@ class Generator:
         """
         if (count := arguments.integer("spawn", "n", n)) < 0:
             raise ValueError(f"spawn: n must not be negative, got {count}")
-        children = []
-        with self._lock:
-            end, entropy = self._position_after("spawn", count), int(self._key[1]) << 64 | int(self._key[0])
-            for position in range(self._position, end):
-                children.append(child := Generator(np.random.SeedSequence(entropy, spawn_key=[position])))
-                child._typ = self._typ
-            self._position = end
-        return children
+
+        def child_at(position: int) -> Generator:
+            entropy = int(self._key[1]) << 64 | int(self._key[0])
+            child = Generator(np.random.SeedSequence(entropy, spawn_key=[position]))
+            child._typ = self._typ
+            return child
+
+        return self._advance("spawn", count, lambda first: [*map(child_at, range(first, first + count))])
 
     @property
     def state(self) -> dict[str, Any]:

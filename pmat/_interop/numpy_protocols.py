@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,14 @@ from pmat._ops.statistical.records import Axes
 from pmat._process.forking import no_fork
 from pmat._runtime import tracing, transfer, views
 from pmat._runtime.matrix import PMAT, Matrix, view
+
+
+@cache
+def _mapping() -> Any:
+    """It loads when NumPy first meets a matrix."""
+    with no_fork:
+        import pmat._interop.numpy as mapping
+    return mapping
 
 
 def calling_module() -> str:
@@ -41,10 +50,7 @@ class NumpyProtocols(Matrix):
         return np.asarray(transfer.snapshot("to_numpy", self), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        with no_fork:
-            import pmat._interop.numpy as api
-
-        return api.call_ufunc(cast("PMAT", self), calling_module(), ufunc, method, inputs, keywords)
+        return _mapping().call_ufunc(cast("PMAT", self), calling_module(), ufunc, method, inputs, keywords)
 
     def __array_function__(
         self,
@@ -53,10 +59,9 @@ class NumpyProtocols(Matrix):
         arguments: tuple[Any, ...],
         keywords: dict[str, Any],
     ) -> Any:
-        with no_fork:
-            import pmat._interop.numpy as api
-
-        return api.call_function(cast("PMAT", self), calling_module(), function, types, arguments, keywords)
+        return _mapping().call_function(
+            cast("PMAT", self), calling_module(), function, types, arguments, keywords
+        )
 
     def __dask_tokenize__(self) -> tuple[object, ...]:
         from pmat._interop.fingerprint import fingerprint

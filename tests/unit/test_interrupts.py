@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,7 @@ def interrupted_at(line):
         if event == "line" and next(lines) == line:
             fired.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
             raise KeyboardInterrupt
-        # Python cannot raise out of a generator that is being collected.
-        return watch if frame.f_code.co_filename.startswith(PACKAGE) and event != "exception" else None
+        return watch if frame.f_code.co_filename.startswith(PACKAGE) else None
 
     previous = sys.gettrace()
     sys.settrace(watch)
@@ -73,8 +73,12 @@ def test_the_library_works_after_an_interrupt_at_any_line(path, name):
             assert pmat.get_backend() == "numpy", fired
             assert_same_bits(x.fill(2), np.full((2, 2), 2.0))
             assert_same_bits(step(x, PMAT([1, 0], typ)), np.full((2, 2), 6.0))
-            RNG.uniform(target=x)
     assert line > 20
+    # A lock that is left held shows only in another thread.
+    other = threading.Thread(target=lambda: np.sum(RNG.uniform(target=x)).item(), daemon=True)
+    other.start()
+    other.join(timeout=60)
+    assert not other.is_alive()
 
 
 def test_an_interrupt_while_a_call_is_first_scheduled_spoils_no_cache():

@@ -5,14 +5,14 @@ from __future__ import annotations
 import atexit
 import ctypes
 import gc
-import operator
 import os
 import threading
 from collections.abc import Callable, Container
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from pmat._ir.dtypes import quietly
+from pmat._process.interrupts import bracketed
 from pmat.backends._cuda import driver
 from pmat.backends._cuda.compiler import Compiler
 from pmat.backends._cuda.pool import Pool
@@ -70,20 +70,15 @@ class Device:
     def _in_context(self, function: Callable[..., _T], arguments: tuple[Any, ...]) -> _T:
         if self._forked:
             raise BackendError(driver.FORKED)
-        context = self.context
+
+        def locked() -> _T:
+            if self._exiting_thread and self._exiting_thread != threading.get_ident():
+                raise SystemExit  # Ends a thread without a word.
+            # A thread that ends with a context pushed aborts the process.
+            return bracketed(self.context.push, partial(function, *arguments), self.context.pop)
+
         try:
-            with self._lock:
-                if self._exiting_thread and self._exiting_thread != threading.get_ident():
-                    raise SystemExit  # Ends a thread without a word.
-                # A thread that ends with a context pushed aborts the process. C takes these steps, so that an
-                # interrupt can land only before all, after all, or inside the function.
-                steps = iter((context.push, partial(function, *arguments), context.pop))
-                try:
-                    _, result, _ = map(operator.call, steps)
-                finally:
-                    if operator.length_hint(steps) == 1:
-                        context.pop()
-                return cast("_T", result)
+            return bracketed(self._lock.acquire, locked, self._lock.release)
         except self.cuda.MemoryError as error:
             raise MemoryError(f"cuda:{self.index} is out of memory") from error
         except self.cuda.Error as error:
