@@ -1,4 +1,4 @@
-"""The numbers in math/gamma_coefficients.h, highest power first.
+"""The numbers in gamma_coefficients.h, highest power first.
 
 Written by tools/derive_gamma_coefficients.py: change that script, not this file.
 """

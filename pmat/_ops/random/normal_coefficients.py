@@ -1,4 +1,4 @@
-"""The numbers in ops/normal_coefficients.h, by the size of the float in bytes, highest power first.
+"""The numbers in normal_coefficients.h, by the size of the float in bytes, highest power first.
 
 Written by tools/derive_normal_coefficients.py: change that script, not this file.
 """
