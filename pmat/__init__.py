@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING
 from pmat import config, errors, shapes
 from pmat._facade import PMAT
 from pmat._interop import names as _names
-from pmat._interop.exchange import from_dlpack
 from pmat._ops.constants import constant, convert_to_tensor, wrap_constants
 from pmat._ops.creation import arange, asarray, ascontiguousarray, copyto, empty, empty_like, eye
-from pmat._ops.creation import full, full_like, ones, ones_like, zeros, zeros_like
+from pmat._ops.creation import from_dlpack, full, full_like, ones, ones_like, zeros, zeros_like
 from pmat._ops.elementwise.binary import maximum, minimum
 from pmat._ops.elementwise.selection import where
 from pmat._ops.elementwise.unary import abs, ceil, floor, isfinite, isinf, isnan, negative, reciprocal, sign

@@ -11,9 +11,7 @@ from numpy.typing import DTypeLike
 from pmat import shapes
 from pmat._facade import printing
 from pmat._facade.operators import Operators
-from pmat._interop import libraries
-from pmat._interop.exchange import Exchange
-from pmat._interop.numpy_protocols import NumpyProtocols, calling_module
+from pmat._interop import export, numpy_protocols, pickling, workarounds
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType, HostArray
 from pmat._ir.layout import Shape, dense
@@ -24,17 +22,32 @@ from pmat._ops.elementwise import rows_and_columns as vectors
 from pmat._ops.indexing import gathering, getitem, scattering
 from pmat._ops.manipulation import repeating
 from pmat._ops.statistical import exponentials, extremes, sums, variance
-from pmat._runtime import arguments, copying, foreign, tracing, transfer, views
+from pmat._ops.statistical.records import Axes
+from pmat._runtime import arguments, copying, dlpack, foreign, tracing, transfer, views
 from pmat._runtime.matrix import Matrix, view
 from pmat.backends import _selection
 
 
-class PMAT(Operators, NumpyProtocols, Exchange):
+class PMAT(Operators):
     """A strided N-dimensional matrix on the host or on a GPU.
 
-    `data` is a PMAT, a device array, or anything that `np.asarray` takes. `typ` is `"numpy"`, `"cuda"` or
-    `"cuda:N"`; without it, host data goes to the default backend and other data stays where it is.
-    `copy=False` shares the memory of `data`, or raises `ValueError`.
+    Args:
+        data: A PMAT, another library's array, or anything that `np.asarray` takes.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. Without it, host data goes to the default backend and other
+            data stays where it is.
+        dtype: bool, an integer type, float32 or float64. `None` keeps the data's.
+        copy: `False` shares the memory of `data`.
+        name: A label for the `repr`.
+
+    Raises:
+        ValueError: The data is ragged or masked, or `copy=False` cannot be honoured.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> x = PMAT([[1, 2], [3, 4]], dtype="float32")
+        >>> (x @ x + 1).tolist()
+        [[8.0, 11.0], [16.0, 23.0]]
     """
 
     __slots__ = ()
@@ -57,39 +70,113 @@ class PMAT(Operators, NumpyProtocols, Exchange):
 
     @property
     def shape(self) -> Shape:
+        """The number of elements along each axis.
+
+        Example:
+            >>> pmat.ones((2, 3)).shape
+            (2, 3)
+        """
         return self._layout.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes.
+
+        Example:
+            >>> pmat.ones((2, 3)).ndim
+            2
+        """
         return len(self._layout.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements.
+
+        Example:
+            >>> pmat.ones((2, 3)).size
+            6
+        """
         return self._layout.size
 
     @property
+    def nbytes(self) -> int:
+        """`size` times the bytes of one element.
+
+        Example:
+            >>> pmat.ones(3, "float32").nbytes
+            12
+        """
+        return self._layout.nbytes
+
+    @property
     def dtype(self) -> DType:
+        """The elements' NumPy dtype.
+
+        Example:
+            >>> PMAT([1.5]).dtype
+            dtype('float64')
+        """
         return self._layout.dtype
 
     @property
     def typ(self) -> str:
-        """`"numpy"` or `"cuda"`."""
+        """`"numpy"` or `"cuda"`.
+
+        Example:
+            >>> PMAT([1], "numpy").typ
+            'numpy'
+        """
         return self._layout.backend.typ
 
     @property
     def device_id(self) -> int | None:
-        """The GPU's number, or `None` on the host."""
+        """The GPU's number, or `None` on the host.
+
+        Example:
+            >>> PMAT([1], "numpy").device_id is None
+            True
+        """
         return self._layout.backend.device_id
 
     @property
     def mat(self) -> Any:
-        """An `ndarray` or a PyCUDA `GPUArray` over the same memory."""
+        """An `ndarray` or a PyCUDA `GPUArray` over the same memory.
+
+        Raises:
+            TypeError: The call is inside a fused function, where there are no values yet.
+
+        Example:
+            >>> x = pmat.zeros(2)
+            >>> x.mat[0] = 7
+            >>> x.tolist()
+            [7.0, 0.0]
+        """
         tracing.refuse_reading("mat")
         return self._layout.backend.native(self._storage, self._layout)
 
     @property
+    def base(self) -> object:
+        """`None` if the matrix is a whole block of its own, else an opaque object that holds its memory.
+
+        Raises:
+            TypeError: The call is inside a fused function, where there are no values yet.
+
+        Example:
+            >>> x = pmat.zeros(2)
+            >>> x.base is None, x[1:].base is None
+            (True, False)
+        """
+        tracing.refuse_reading("base")
+        return self._storage.base
+
+    @property
     def name(self) -> str | None:
-        """A label for the `repr`. Results and views do not inherit it."""
+        """A label for the `repr`. Results and views do not inherit it.
+
+        Example:
+            >>> PMAT([1], name="bias").name
+            'bias'
+        """
         return self._name
 
     @name.setter
@@ -101,34 +188,146 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     # Copies and conversions
 
     def to(self, typ: str) -> PMAT:
-        """This matrix on the backend `typ`: itself if it is there already, else a copy."""
+        """This matrix on another backend.
+
+        Args:
+            typ: `"numpy"`, `"cuda"` or `"cuda:N"`.
+
+        Returns:
+            The matrix itself if it is there already, else a copy.
+
+        Raises:
+            BackendError: The backend is unknown or unusable.
+
+        Example:
+            >>> x = PMAT([1], "numpy")
+            >>> x.to("numpy") is x
+            True
+        """
         backend = _selection.named("to", typ)
         return self if backend is self._layout.backend else transfer.copied("to", self, backend=backend)
 
     def to_numpy(self) -> HostArray:
-        """A fresh `ndarray` of the present values."""
+        """The present values, on the host.
+
+        Returns:
+            A fresh `ndarray`, which shares nothing with the matrix.
+
+        Raises:
+            TypeError: The call is inside a fused function, where there are no values yet.
+
+        Example:
+            >>> PMAT([1, 2]).to_numpy()
+            array([1, 2])
+        """
         return transfer.snapshot("to_numpy", self)
 
+    def tolist(self) -> Any:
+        """The present values, as Python's.
+
+        Returns:
+            Nested lists of numbers, or one number for rank 0.
+
+        Raises:
+            TypeError: The call is inside a fused function, where there are no values yet.
+
+        Example:
+            >>> PMAT([[1, 2]]).tolist()
+            [[1, 2]]
+        """
+        return transfer.snapshot("tolist", self).tolist()
+
     def copy(self, order: str | None = None) -> PMAT:
-        """A dense copy on the same backend, in `order` or else in this matrix's."""
+        """A dense copy on the same backend.
+
+        Args:
+            order: `"C"` or `"F"`. `None` keeps the matrix's.
+
+        Returns:
+            A new, writable matrix.
+
+        Raises:
+            ValueError: The order is neither.
+
+        Example:
+            >>> x = pmat.zeros(2)
+            >>> x.copy().fill(1).tolist(), x.tolist()
+            ([1.0, 1.0], [0.0, 0.0])
+        """
         return transfer.copied("copy", self, order=None if order is None else arguments.order("copy", order))
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> PMAT:
-        """A copy in `dtype`. With `copy=False`, the matrix itself if it has that dtype."""
+        """The values in another dtype. Floats saturate on their way to integers, and NaN becomes 0.
+
+        Args:
+            dtype: bool, an integer type, float32 or float64.
+            copy: `False` gives the matrix itself if it has that dtype.
+
+        Returns:
+            A matrix on the same backend.
+
+        Raises:
+            TypeError: The dtype is not supported.
+
+        Example:
+            >>> PMAT([1.9, 1e10]).astype("int8").tolist()
+            [1, 127]
+        """
         return copying.converted("astype", self, None, dtypes.checked("astype", dtype), copy or None)
 
     def fill(self, value: float) -> PMAT:
-        """Set every element to `value`, and return the matrix."""
+        """Set every element.
+
+        Args:
+            value: A number, or a matrix of rank 0.
+
+        Returns:
+            The matrix.
+
+        Raises:
+            ValueError: The value is no scalar or does not fit, or the matrix is read-only.
+
+        Example:
+            >>> pmat.empty(2).fill(3).tolist()
+            [3.0, 3.0]
+        """
         if type(value) is not float and type(value) is not int and np.shape(value):
             raise ValueError(f"fill: the value must be a scalar, but has shape {np.shape(value)}")
         return copying.assign("fill", self, value)
 
     def overwrite(self, data: Data) -> PMAT:
-        """Copy `data`, of the same shape and from any backend, into this buffer, and return the matrix."""
+        """Copy data into this buffer.
+
+        Args:
+            data: An array of the same shape, on any backend.
+
+        Returns:
+            The matrix.
+
+        Raises:
+            ValueError: The shapes differ, or the matrix is read-only.
+            TypeError: The data cannot be cast by NumPy's `same_kind` rule.
+
+        Example:
+            >>> pmat.empty(2).overwrite([4, 5]).tolist()
+            [4.0, 5.0]
+        """
         return copying.copy_into("overwrite", self, data, broadcast=False)
 
     def item(self) -> Any:
-        """The only element, as a Python number."""
+        """The only element. On a GPU this waits for it.
+
+        Returns:
+            A Python number.
+
+        Raises:
+            ValueError: The matrix does not have exactly one element.
+            TypeError: The call is inside a fused function, where there are no values yet.
+
+        Example:
+            >>> PMAT([1, 2]).sum().item()
+            3
+        """
         return self._only_element("item")
 
     def _only_element(self, name: str) -> Any:
@@ -146,14 +345,12 @@ class PMAT(Operators, NumpyProtocols, Exchange):
     def __bool__(self) -> bool:
         return bool(self._only_element("bool"))
 
-    def __repr__(self) -> str:
-        return printing.describe(self)
-
-    def __str__(self) -> str:
-        return str(printing.shown(self))
-
-    def __format__(self, specification: str) -> str:
-        return format(self._only_element("format") if specification else printing.shown(self), specification)
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"index: needs an integer matrix of shape (), not {self.dtype} of shape {self.shape}"
+            )
+        return int(self._only_element("index"))
 
     def __round__(self, ndigits: int | None = None) -> Any:
         if self.ndim:
@@ -162,18 +359,81 @@ class PMAT(Operators, NumpyProtocols, Exchange):
             return round(self._only_element("round"))
         return transfer.snapshot("round", cast(PMAT, np.round(self, ndigits)))[()]
 
+    # Other libraries' protocols, and Python's
+
+    def __copy__(self) -> PMAT:
+        return PMAT(self, name=self._name)
+
+    def __deepcopy__(self, memo: object) -> PMAT:
+        return self.__copy__()
+
+    def __sizeof__(self) -> int:
+        # Dask weighs a chunk by this, so the elements count on any backend.
+        return object.__sizeof__(self) + self.nbytes
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self._layout)
+
+    __dlpack__ = export.as_capsule
+    __cuda_array_interface__ = property(export.as_cuda_array)
+    __array__ = numpy_protocols.array
+    __array_ufunc__ = numpy_protocols.array_ufunc
+    __array_function__ = numpy_protocols.array_function
+    __array_priority__ = 1.0  # Above an ndarray's. Dask compares these to choose whose `tensordot` to call.
+    __dask_tokenize__ = numpy_protocols.dask_token
+    __reduce_ex__ = pickling.reduce
+    __setstate__ = pickling.restore
+    __repr__ = printing.describe
+    __str__ = printing.text
+    __format__ = printing.formatted
+
     # Views
 
     @property
     def T(self) -> PMAT:
+        """A view with the axes reversed.
+
+        Example:
+            >>> pmat.ones((2, 3)).T.shape
+            (3, 2)
+        """
         return view(self, views.transposed(self._layout))
 
     def transpose(self, *axes: int | Sequence[int] | None) -> PMAT:
-        """A view with the axes in the given order, or reversed."""
+        """The same elements with the axes in another order.
+
+        Args:
+            *axes: The new order, as one sequence or as several arguments. Without any, they are reversed.
+
+        Returns:
+            A view.
+
+        Raises:
+            ValueError: The axes do not name each one once.
+
+        Example:
+            >>> pmat.ones((2, 3, 4)).transpose(0, 2, 1).shape
+            (2, 4, 3)
+        """
         return view(self, views.transposed(self._layout, axes[0] if len(axes) == 1 else axes or None))
 
     def reshape(self, *shape: int | Sequence[int], order: str = "C") -> PMAT:
-        """The same elements, read in `order`, under a new shape: a view if strides allow, else a copy."""
+        """The same elements under a new shape.
+
+        Args:
+            *shape: One sequence, or several arguments. One extent may be -1, and is then inferred.
+            order: `"C"` or `"F"`: the order in which elements are read and placed.
+
+        Returns:
+            A view if the strides allow, else a copy.
+
+        Raises:
+            ValueError: The number of elements differs.
+
+        Example:
+            >>> PMAT([1, 2, 3, 4]).reshape(2, -1).tolist()
+            [[1, 2], [3, 4]]
+        """
         old, reading = self._layout, arguments.order("reshape", order)
         extents = views.resolve_shape(old, shape[0] if len(shape) == 1 else shape)
         if (layout := views.reshaped(old, extents, reading)) is not None:
@@ -183,11 +443,61 @@ class PMAT(Operators, NumpyProtocols, Exchange):
         )
 
     def flatten(self, axis: int = 0, end_axis: int = -1) -> PMAT:
-        """The axes from `axis` to `end_axis` merged into one: a view if strides allow, else a copy."""
+        """Merge some neighbouring axes into one.
+
+        Args:
+            axis: The first of them.
+            end_axis: The last of them.
+
+        Returns:
+            A view if the strides allow, else a copy.
+
+        Raises:
+            ValueError: An axis is out of range, or they are in the wrong order.
+
+        Example:
+            >>> pmat.ones((2, 3, 4)).flatten(1).shape
+            (2, 12)
+        """
         return self.reshape(cast(Shape, shapes.flatten(self.shape or (1,), axis, end_axis)))
 
-    def __getitem__(self, key: Any) -> PMAT:
-        return getitem.item(self, key)
+    def ravel(self, order: str = "C") -> PMAT:
+        """The elements as a vector.
+
+        Args:
+            order: `"C"` or `"F"`: the order in which they are read.
+
+        Returns:
+            A view if the strides allow, else a copy.
+
+        Raises:
+            ValueError: The order is neither.
+
+        Example:
+            >>> PMAT([[1, 2], [3, 4]]).ravel("F").tolist()
+            [1, 3, 2, 4]
+        """
+        return self.reshape(-1, order=order)
+
+    def squeeze(self, axis: Axes = None) -> PMAT:
+        """Drop axes that have one element.
+
+        Args:
+            axis: The axis or axes to drop. `None` means all such.
+
+        Returns:
+            A view.
+
+        Raises:
+            ValueError: An axis is out of range, or does not have exactly one element.
+
+        Example:
+            >>> pmat.ones((1, 3, 1)).squeeze(0).shape
+            (3, 1)
+        """
+        return view(self, views.squeezed(self._layout, axis))
+
+    __getitem__ = getitem.item
 
     def __setitem__(self, key: Any, value: Data) -> None:
         copying.assign("setitem", view(self, *views.index("setitem", self._layout, key)), value)
@@ -202,11 +512,44 @@ class PMAT(Operators, NumpyProtocols, Exchange):
 
     def __iter__(self) -> Iterator[PMAT]:
         # pandas lists an array-like and then hashes its elements, as in `isin`.
-        if libraries.computes_on_the_host(calling_module()) and self.ndim:
+        if workarounds.is_called_by_a_host_library() and self.ndim:
             return iter(np.asarray(self))
         return (self[index] for index in range(len(self)))
 
     # Ops
+
+    def sum(
+        self,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        target: PMAT | None = None,
+    ) -> PMAT:
+        """The sum. float32 accumulates in float64, and integers and bool in 64 bits.
+
+        Args:
+            axis: The axis or axes to reduce. `None` means all.
+            keepdims: Whether the reduced axes stay, with one element each.
+            dtype: That of the terms and of the result, if not the usual one.
+            target: A matrix of the result's shape to write into. It may overlap the operands.
+
+        Returns:
+            The target, or else a new matrix.
+
+        Raises:
+            ValueError: An axis is out of range. The target has another shape or backend, or is read-only.
+            TypeError: The result cannot be cast to the target's dtype.
+
+        Example:
+            >>> PMAT([[1, 2], [3, 4]]).sum(0).tolist()
+            [4, 6]
+        """
+        if dtype is None:
+            return sums.sum(self, axis, keepdims=keepdims, target=target)
+        from pmat._interop.numpy.reductions import sum_in
+
+        return sum_in(dtypes.checked("sum", dtype), self, axis, keepdims, target)
 
     exp = unary.exp
     log = unary.log

@@ -13,9 +13,17 @@ from pmat._runtime.tracing import Pending, active_trace
 _PREFIX = "PMAT("
 
 
-def shown(matrix: PMAT) -> object:
+def _shown(matrix: PMAT) -> object:
     """What `str` and `format` show: the NumPy scalar in a matrix of rank 0, or else the `repr`."""
     return repr(matrix) if matrix.ndim or active_trace() or _is_abandoned(matrix) else matrix.to_numpy()[()]
+
+
+def text(matrix: PMAT) -> str:
+    return str(_shown(matrix))
+
+
+def formatted(matrix: PMAT, specification: str) -> str:
+    return format(matrix._only_element("format") if specification else _shown(matrix), specification)
 
 
 def _is_abandoned(matrix: PMAT) -> bool:

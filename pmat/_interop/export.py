@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import inspect
-import sys
 from typing import Any, cast
 
+from pmat._interop import workarounds
 from pmat._ir.failures import named_failures
 from pmat._ir.layout import Layout
 from pmat._runtime import arguments, dlpack, tracing, transfer
-from pmat._runtime.matrix import Matrix
+from pmat._runtime.matrix import PMAT
 from pmat.backends import _selection
 from pmat.backends._interface import DEFAULT_STREAM, NO_STREAM, Backend, DeviceBackend
 from pmat.errors import BackendError
 
 
 def as_capsule(
-    matrix: Matrix,
-    stream: int | None,
-    max_version: tuple[int, int] | None,
-    dl_device: tuple[int, int] | None,
-    copy: bool | None,
+    matrix: PMAT,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
 ) -> Any:
+    """A DLPack capsule over the matrix's memory, as the array API standard describes."""
     name, here = "__dlpack__", matrix._layout.backend
     tracing.refuse_reading(name)
     versioned = max_version is not None and _pair(name, "max_version", max_version)[0] >= 1
@@ -45,29 +46,17 @@ def as_capsule(
 def _obstacle_to_sharing(layout: Layout, destination: Backend) -> str | None:
     if destination is not layout.backend:
         return f"it is on {layout.backend.name}, not {destination.name}"
-    # PyTorch aborts the process on a negative stride, and DLPack gives a consumer no way to say so.
-    if _is_reversed(layout) and _is_called_from("torch.utils.dlpack"):
+    if workarounds.capsule_would_abort_torch(layout):
         return "it is a reversed view, which PyTorch cannot hold"
     return None
 
 
-def _is_reversed(layout: Layout) -> bool:
-    return min(layout.strides, default=0) < 0
-
-
-def _is_called_from(module: str) -> bool:
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != module:
-        frame = frame.f_back
-    return frame is not None
-
-
-def as_cuda_array(matrix: Matrix) -> dict[str, Any]:
+def as_cuda_array(matrix: PMAT) -> dict[str, Any]:
+    """Version 3 of the CUDA array interface. A matrix on the host has no such attribute."""
     name, layout = "__cuda_array_interface__", matrix._layout
     if layout.backend.device_id is None:
         raise AttributeError(f"{name}: the matrix is on the host; move it with .to('cuda')")
-    # PyTorch tries this before DLPack, and from C++, where it cannot be told from other callers.
-    if _is_reversed(layout) and "torch" in sys.modules:
+    if workarounds.cuda_interface_may_abort_torch(layout):
         raise AttributeError(f"{name}: PyTorch, which is loaded, aborts on a reversed view; pass a copy()")
     tracing.refuse_reading(name)
     # Always the default stream, so that a consumer which ignores this entry and works there is right too.
@@ -82,7 +71,7 @@ def as_cuda_array(matrix: Matrix) -> dict[str, Any]:
     }
 
 
-def _export(name: str, matrix: Matrix, consumer: int) -> None:
+def _export(name: str, matrix: PMAT, consumer: int) -> None:
     with named_failures(name):
         cast(DeviceBackend, matrix._layout.backend).export(matrix._storage, consumer)
 

@@ -16,7 +16,25 @@ from pmat._runtime.matrix import PMAT, view
 def constant(
     x: Any, name: str | None = None, shape: int | Sequence[int] | None = None, dtype: DTypeLike | None = None
 ) -> PMAT:
-    """A new matrix of `x`, broadcast to `shape` if that is given. `dtype=None` is `pmat.config.floatX`."""
+    """A new matrix of given values.
+
+    Args:
+        x: A number or an array.
+        name: A label for the `repr`.
+        shape: What to broadcast `x` to, if anything.
+        dtype: `None` is `pmat.config.floatX`.
+
+    Returns:
+        A matrix that shares nothing with `x`.
+
+    Raises:
+        ValueError: `x` does not broadcast to the shape.
+        TypeError: The value is `None`, or its dtype is not supported.
+
+    Example:
+        >>> pmat.constant(2, shape=(1, 2)).tolist()
+        [[2.0, 2.0]]
+    """
     _check_name("constant", name)
     _check_not_none("constant", x)
     wanted = creation.dtype_or_default("constant", dtype)
@@ -29,7 +47,23 @@ def constant(
 
 
 def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> PMAT:
-    """`value` as a matrix, with the dtype that NumPy infers. A PMAT is copied only to change its dtype."""
+    """A value as a matrix. Host data is copied, and a PMAT only to change its dtype.
+
+    Args:
+        value: A number or an array.
+        dtype: `None` is what NumPy infers.
+        name: A label for the `repr`. A PMAT that is passed in keeps its own.
+
+    Returns:
+        A matrix.
+
+    Raises:
+        TypeError: The value is `None`, or its dtype is not supported.
+
+    Example:
+        >>> pmat.convert_to_tensor([1, 2]).dtype.name
+        'int64'
+    """
     _check_name("convert_to_tensor", name)
     _check_not_none("convert_to_tensor", value)
     copy = None if isinstance(value, PMAT) else True
@@ -41,7 +75,22 @@ def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | No
 
 
 def wrap_constants(value: Any, dtype: DTypeLike = "float32") -> PMAT:
-    """A PMAT itself, an `ndarray` as a matrix of its own dtype, or anything else as a matrix of `dtype`."""
+    """A value as a matrix, in which plain numbers take one dtype.
+
+    Args:
+        value: A number or an array.
+        dtype: For anything but a PMAT or an `ndarray`, which keep their own.
+
+    Returns:
+        A PMAT itself, or else a copy.
+
+    Raises:
+        TypeError: The value is `None`, or its dtype is not supported.
+
+    Example:
+        >>> pmat.wrap_constants([1, 2]).dtype.name
+        'float32'
+    """
     if isinstance(value, PMAT):
         return value
     _check_not_none("wrap_constants", value)

@@ -52,48 +52,195 @@ def _new_like(name: str, model: Data, dtype: DTypeLike | None, typ: str | None) 
 def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, typ: str | None = None, *, order: str = "C"
 ) -> PMAT:
-    """A matrix whose values are undefined."""
+    """A matrix whose values are undefined.
+
+    Args:
+        shape: One extent, or a sequence of them.
+        dtype: `None` is `pmat.config.floatX`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is the default backend.
+        order: `"C"` or `"F"`.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        ValueError: An extent is negative.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.empty((2, 3)).shape
+        (2, 3)
+    """
     return _new("empty", shape, dtype, typ, order)
 
 
 def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, typ: str | None = None, *, order: str = "C"
 ) -> PMAT:
-    """A matrix of zeros."""
+    """A matrix of zeros.
+
+    Args:
+        shape: One extent, or a sequence of them.
+        dtype: `None` is `pmat.config.floatX`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is the default backend.
+        order: `"C"` or `"F"`.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        ValueError: An extent is negative.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.zeros(2, "int32").tolist()
+        [0, 0]
+    """
     return copying.assign("zeros", _new("zeros", shape, dtype, typ, order), 0)
 
 
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, typ: str | None = None, *, order: str = "C"
 ) -> PMAT:
-    """A matrix of ones."""
+    """A matrix of ones.
+
+    Args:
+        shape: One extent, or a sequence of them.
+        dtype: `None` is `pmat.config.floatX`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is the default backend.
+        order: `"C"` or `"F"`.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        ValueError: An extent is negative.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.ones((1, 2)).tolist()
+        [[1.0, 1.0]]
+    """
     return copying.assign("ones", _new("ones", shape, dtype, typ, order), 1)
 
 
 def full(
     shape: ShapeLike, value: Data, dtype: DTypeLike | None = None, typ: str | None = None, *, order: str = "C"
 ) -> PMAT:
-    """A matrix filled with `value`, which is broadcast."""
+    """A matrix filled with a value.
+
+    Args:
+        shape: One extent, or a sequence of them.
+        value: A number, or an array that is broadcast.
+        dtype: `None` is `pmat.config.floatX`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is the default backend.
+        order: `"C"` or `"F"`.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        ValueError: An extent is negative, or the value does not fit.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.full((2, 2), [1, 2]).tolist()
+        [[1.0, 2.0], [1.0, 2.0]]
+    """
     return copying.assign("full", _new("full", shape, dtype, typ, order), value)
 
 
 def empty_like(x: Data, dtype: DTypeLike | None = None, typ: str | None = None) -> PMAT:
-    """As `empty`, with the shape and order of `x`, and by default its dtype and backend."""
+    """A matrix like `x` whose values are undefined.
+
+    Args:
+        x: The array whose shape and order to take.
+        dtype: `None` is that of `x`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is where `x` is, or for host data the default backend.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.empty_like([[1, 2]]).shape
+        (1, 2)
+    """
     return _new_like("empty_like", x, dtype, typ)
 
 
 def zeros_like(x: Data, dtype: DTypeLike | None = None, typ: str | None = None) -> PMAT:
-    """As `empty_like`, filled with 0."""
+    """A matrix like `x` of zeros.
+
+    Args:
+        x: The array whose shape and order to take.
+        dtype: `None` is that of `x`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is where `x` is, or for host data the default backend.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.zeros_like([1, 2]).tolist()
+        [0, 0]
+    """
     return copying.assign("zeros_like", _new_like("zeros_like", x, dtype, typ), 0)
 
 
 def ones_like(x: Data, dtype: DTypeLike | None = None, typ: str | None = None) -> PMAT:
-    """As `empty_like`, filled with 1."""
+    """A matrix like `x` of ones.
+
+    Args:
+        x: The array whose shape and order to take.
+        dtype: `None` is that of `x`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is where `x` is, or for host data the default backend.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.ones_like([1, 2], "bool").tolist()
+        [True, True]
+    """
     return copying.assign("ones_like", _new_like("ones_like", x, dtype, typ), 1)
 
 
 def full_like(x: Data, value: Data, dtype: DTypeLike | None = None, typ: str | None = None) -> PMAT:
-    """As `empty_like`, filled with `value`."""
+    """A matrix like `x`, filled with a value.
+
+    Args:
+        x: The array whose shape and order to take.
+        value: A number, or an array that is broadcast.
+        dtype: `None` is that of `x`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is where `x` is, or for host data the default backend.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        ValueError: The value does not fit.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.full_like([1, 2], 7).tolist()
+        [7, 7]
+    """
     return copying.assign("full_like", _new_like("full_like", x, dtype, typ), value)
 
 
@@ -104,7 +251,26 @@ def arange(
     dtype: DTypeLike | None = None,
     typ: str | None = None,
 ) -> PMAT:
-    """Evenly spaced values from `start` up to, and without, `stop`. One argument is the stop."""
+    """Evenly spaced values.
+
+    Args:
+        start: The first value. Alone, it is the stop, and the first is 0.
+        stop: The bound, which is left out.
+        step: The spacing.
+        dtype: `None` is `pmat.config.floatX`, even for whole numbers.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is the default backend.
+
+    Returns:
+        A new vector.
+
+    Raises:
+        ValueError: A bound is not finite, the step is 0, or a value does not fit.
+        TypeError: A bound is no number, or the dtype is not supported.
+
+    Example:
+        >>> pmat.arange(1, 2, 0.25).tolist()
+        [1.0, 1.25, 1.5, 1.75]
+    """
     if stop is None:
         start, stop = 0, start
     bounds = arguments.as_number("arange", (start, stop, step))
@@ -149,7 +315,27 @@ def _even_steps(layout: Layout, dtype: DType) -> Task:
 def eye(
     rows: int, columns: int | None = None, k: int = 0, dtype: DTypeLike | None = None, typ: str | None = None
 ) -> PMAT:
-    """Ones on the diagonal that lies `k` places above the main one, and zeros elsewhere."""
+    """Ones on a diagonal, and zeros elsewhere.
+
+    Args:
+        rows: The number of rows.
+        columns: `None` is as many as rows.
+        k: How far the diagonal lies above the main one.
+        dtype: `None` is `pmat.config.floatX`.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` is the default backend.
+
+    Returns:
+        A new matrix.
+
+    Raises:
+        ValueError: An extent is negative.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.eye(2, k=1).tolist()
+        [[0.0, 1.0], [0.0, 0.0]]
+    """
     offset = arguments.integer("eye", "k", k)
     result = copying.assign("eye", _new("eye", (rows, rows if columns is None else columns), dtype, typ), 0)
     height, width = result.shape
@@ -160,16 +346,95 @@ def eye(
 
 
 def asarray(data: Any, dtype: DTypeLike | None = None, typ: str | None = None) -> PMAT:
-    """`data` as a matrix, copied only if it must be. A PMAT that fits is returned itself."""
+    """Data as a matrix, copied only if it must be.
+
+    Args:
+        data: A PMAT, another library's array, or anything that `np.asarray` takes.
+        dtype: `None` keeps the data's.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. Without it, host data goes to the default backend and other
+            data stays where it is.
+
+    Returns:
+        A PMAT that fits itself, else a matrix over the same memory, else a copy.
+
+    Raises:
+        ValueError: The data is ragged or masked.
+        TypeError: The dtype is not supported.
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> array = np.zeros(2)
+        >>> pmat.asarray(array).fill(1).tolist(), array.tolist()
+        ([1.0, 1.0], [1.0, 1.0])
+    """
     return copying.converted("asarray", data, typ, dtype, copy=None)
 
 
 def ascontiguousarray(a: Any) -> PMAT:
-    """`a` itself if it is dense in C order, else such a copy."""
+    """Data as a matrix that is dense in C order.
+
+    Args:
+        a: A PMAT, another library's array, or anything that `np.asarray` takes.
+
+    Returns:
+        `a` itself if it is such a matrix, else a copy if need be.
+
+    Raises:
+        ValueError: The data is ragged or masked.
+        TypeError: The dtype is not supported.
+
+    Example:
+        >>> pmat.ascontiguousarray(pmat.ones((2, 3)).T).mat.flags.c_contiguous
+        True
+    """
     matrix = copying.converted("ascontiguousarray", a, None, None, copy=None)
     return matrix if matrix._layout.is_dense("C") else transfer.copied("ascontiguousarray", matrix, order="C")
 
 
 def copyto(dst: PMAT, src: Data) -> PMAT:
-    """Broadcast `src`, from the host or any device, into the buffer of `dst`, and return `dst`."""
+    """Copy into a matrix's buffer.
+
+    Args:
+        dst: The matrix to write.
+        src: An array on the host or on any device, which is broadcast.
+
+    Returns:
+        `dst`.
+
+    Raises:
+        ValueError: The shapes do not broadcast, or `dst` is read-only.
+        TypeError: `dst` is no PMAT, or `src` cannot be cast by NumPy's `same_kind` rule.
+
+    Example:
+        >>> pmat.copyto(pmat.empty((2, 2)), [1, 2]).tolist()
+        [[1.0, 2.0], [1.0, 2.0]]
+    """
     return copying.copy_into("copyto", dst, src, broadcast=True)
+
+
+def from_dlpack(x: Any, typ: str | None = None, *, copy: bool | None = None) -> PMAT:
+    """A matrix over another library's memory.
+
+    Args:
+        x: An object with `__dlpack__`, or a capsule.
+        typ: `"numpy"`, `"cuda"` or `"cuda:N"`. `None` leaves it where it is.
+        copy: `True` for always, `False` for never, and `None` for only if need be.
+
+    Returns:
+        A matrix that keeps the memory alive.
+
+    Raises:
+        BufferError: The other library refuses, or the device is neither the host nor a CUDA GPU.
+        ValueError: `copy=False` cannot be honoured.
+        TypeError: `x` does not support DLPack, or the dtype is not supported.
+
+    Example:
+        >>> array = np.zeros(2)
+        >>> pmat.from_dlpack(array)[0] = 5
+        >>> array.tolist()
+        [5.0, 0.0]
+    """
+    if not isinstance(x, PMAT):
+        with foreign.refusals("from_dlpack", x, BufferError):
+            x = foreign.from_dlpack("from_dlpack", x, must_share=copy is not None and not copy)
+    return copying.converted("from_dlpack", x, typ, None, copy)

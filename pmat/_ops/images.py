@@ -53,9 +53,29 @@ def generate_translations(
     *,
     fill: float = 0,
 ) -> PMAT:
-    """Cut a `target_w` square from each image, `off_x` rows and `off_y` columns away from its centre.
+    """Cut a square from each image of a batch, at an offset from its centre.
 
-    Pixel (r, c) of channel ch is row `(r * source_w + c) * channels + ch`. Pixels outside take `fill`.
+    Args:
+        x: One image in each column. Pixel (r, c) of channel ch is row `(r * source_w + c) * channels + ch`.
+        source_w: The images' side.
+        target_w: The squares' side.
+        off_x: For each image, the offset in rows, of shape (batch,) or (1, batch). Floats are truncated.
+        off_y: The same in columns.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+        fill: The value of pixels outside the image.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: A width is not positive, or a shape does not fit. The target has another shape or backend,
+            or is read-only.
+        TypeError: The offsets are bool, or `fill` is no number.
+
+    Example:
+        >>> image = pmat.arange(16).reshape(16, 1)
+        >>> image.generate_translations(4, 2, [0], [1]).ravel().tolist()
+        [6.0, 7.0, 10.0, 11.0]
     """
     source_width = arguments.integer(_NAME, "source_w", source_w)
     target_width = arguments.integer(_NAME, "target_w", target_w)
@@ -95,6 +115,21 @@ _CORRELATE = _Correlate("correlate")
 def correlate(x: Data, kernel: Data, *, target: PMAT | None = None) -> PMAT:
     """At each element, the sum of `kernel` times the neighbourhood centred there, with zeros outside.
 
-    `kernel` has odd extents, and is not flipped as it would be in a convolution.
+    Args:
+        x: A matrix of rank 2.
+        kernel: Weights of rank 2, with odd extents. They are not flipped, as they would be in a convolution.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: A rank is not 2, or an extent of the kernel is even. The target has another shape or
+            backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> PMAT([[1, 2, 3]]).correlate([[1, 0, -1]]).tolist()
+        [[-2, -2, 2]]
     """
     return apply(_CORRELATE, as_matrices("correlate", (x, kernel), target), target)

@@ -117,14 +117,43 @@ def owner_of(name: str, address: int, index: int | None) -> Backend:
 
 
 def set_backend(name: str | None) -> None:
-    """Choose the default backend for the whole process. `None` goes back to `PMAT_BACKEND`."""
+    """Choose the default backend for the whole process.
+
+    Args:
+        name: `"numpy"`, `"cuda"`, `"cuda:N"`, or `"auto"` for CUDA if it is usable. `None` goes back to
+            `PMAT_BACKEND`.
+
+    Raises:
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> pmat.set_backend("numpy")
+        >>> pmat.ones(1).typ
+        'numpy'
+        >>> pmat.set_backend(None)
+    """
     global _chosen_for_process
     _chosen_for_process = None if name is None else named("set_backend", name)
 
 
 @contextmanager
 def use_backend(name: str) -> Iterator[None]:
-    """Choose the default backend inside a `with` block, for this thread or task alone."""
+    """Choose the default backend inside a `with` block, for this thread or task alone.
+
+    Args:
+        name: `"numpy"`, `"cuda"`, `"cuda:N"`, or `"auto"` for CUDA if it is usable.
+
+    Returns:
+        A context manager.
+
+    Raises:
+        BackendError: The backend is unknown or unusable.
+
+    Example:
+        >>> with pmat.use_backend("numpy"):
+        ...     pmat.ones(1).typ
+        'numpy'
+    """
     token = _chosen_for_context.set(named("use_backend", name))
     try:
         yield
@@ -140,12 +169,31 @@ def on_backend(backend: Backend, function: Callable[[], _T]) -> _T:
 
 
 def get_backend() -> str:
-    """The default backend's name: `"numpy"`, `"cuda"`, or `"cuda:N"` for a device other than the first."""
+    """The default backend's name.
+
+    Returns:
+        `"numpy"`, `"cuda"`, or `"cuda:N"` for a device other than the first.
+
+    Raises:
+        BackendError: `PMAT_BACKEND` names one that is unknown or unusable.
+
+    Example:
+        >>> pmat.get_backend()
+        'numpy'
+    """
     return default("get_backend").name
 
 
 def available_backends() -> list[str]:
-    """The kinds of backend that work on this machine. `python -m pmat` says why another does not."""
+    """The kinds of backend that work on this machine. `python -m pmat` says why another does not.
+
+    Returns:
+        `["numpy"]` or `["numpy", "cuda"]`.
+
+    Example:
+        >>> "numpy" in pmat.available_backends()
+        True
+    """
     try:
         _device("available_backends", 0)
     except BackendError:
@@ -154,7 +202,15 @@ def available_backends() -> list[str]:
 
 
 def synchronize() -> None:
-    """Wait until every device in use has finished its queued work."""
+    """Wait until every device in use has finished its queued work.
+
+    Raises:
+        BackendError: The queued work failed.
+
+    Example:
+        >>> x = pmat.ones(2) * 2
+        >>> pmat.synchronize()
+    """
     with named_failures("synchronize"):
         for backend in set(_started.values()):
             backend.synchronize()

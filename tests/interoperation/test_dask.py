@@ -8,7 +8,7 @@ from pmat import PMAT
 from pmat._interop import fingerprint
 from tests import paths
 from tests.interoperation.checks import assert_matrices_like, lines, no_downloads
-from tests.processes import python
+from tests.processes import output_of, python
 
 da = pytest.importorskip("dask.array")
 from dask.base import tokenize  # noqa: E402
@@ -142,3 +142,14 @@ def test_a_peer_to_peer_rechunk_keeps_matrices(path):
         result = da.from_array(x, chunks=(8, 1)).rechunk((1, 8), method="p2p").compute()
     assert (type(result), result.typ) == (PMAT, x.typ)
     assert result.tolist() == HOST.tolist()
+
+
+def test_no_attribute_of_a_matrix_patches_dask():
+    script = """
+        import sys
+        from distributed.shuffle import _core as shuffles
+        measure, x = shuffles._mean_shard_size, pmat.ones(2)
+        [getattr(x, name, None) for name in dir(x)], sys.getsizeof(x)
+        print(shuffles._mean_shard_size is measure)
+    """
+    assert output_of(script) == "True"

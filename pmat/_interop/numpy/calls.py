@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pmat._interop import libraries
+from pmat._interop import libraries, workarounds
 from pmat._interop.numpy import host, ufuncs
 from pmat._interop.numpy.adapters import FUNCTIONS, Unsupported
 from pmat._runtime.arguments import as_number
@@ -26,9 +26,8 @@ _NUMBERS = frozenset(
 
 
 def call_ufunc(
-    x: PMAT, caller: str, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
+    x: PMAT, on_host: bool, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    on_host = libraries.computes_on_the_host(caller)
     is_usual = method == "__call__" and not (keywords or on_host) and _OWN.issuperset(map(type, inputs))
     if is_usual and (op := ufuncs.OPS.get(ufunc)):
         return op(*inputs)
@@ -41,7 +40,7 @@ def call_ufunc(
             on_host = True
         elif libraries.is_dask(other) and not writes_a_matrix:
             # Dask may have declined already, when it did not know the type yet.
-            libraries.introduce_to_dask()
+            workarounds.introduce_to_dask()
             return other.__array_ufunc__(ufunc, method, *inputs, **keywords)
         elif libraries.takes_over(other):
             return NotImplemented
@@ -55,17 +54,17 @@ def call_ufunc(
 
 def call_function(
     x: PMAT,
-    caller: str,
+    on_host: bool,
     function: Callable[..., Any],
     types: Collection[type],
     arguments: tuple[Any, ...],
     keywords: dict[str, Any],
 ) -> Any:
-    if any(libraries.is_dask_type(kind) for kind in types) and libraries.introduce_to_dask():
+    if any(libraries.is_dask_type(kind) for kind in types) and workarounds.introduce_to_dask():
         return function(*arguments, **keywords)
     if any(map(libraries.has_its_own_functions, types)):
         return NotImplemented
-    if host.is_asked_for(caller, function, arguments, keywords):
+    if host.is_asked_for(on_host, function, arguments, keywords):
         return host.call(function, arguments, keywords)
     name = f"{function.__module__}.{function.__name__}"
     return _adapted(name, FUNCTIONS.get(function), x, arguments, keywords)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pmat._interop.libraries import computes_on_the_host
 from pmat._runtime.matrix import PMAT
 
 _EXPORTS = {np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str}
@@ -21,11 +20,11 @@ def is_from_scipy(ufunc: np.ufunc) -> bool:
 
 
 def is_asked_for(
-    caller: str, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    on_host: bool, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> bool:
     if function in _EXPORTS:
         return True
-    if not computes_on_the_host(caller) or function in _NEED_NO_VALUES:
+    if not on_host or function in _NEED_NO_VALUES:
         return False
     # A write into a downloaded copy would be lost.
     writes_first = function in _WRITE_THEIR_FIRST or (function is np.nan_to_num and "copy" in keywords)

@@ -38,12 +38,48 @@ def take(name: str, table: PMAT, chosen: PMAT, axis: int, target: PMAT | None) -
 
 
 def slice_rows(x: PMAT, idx: Data, target: PMAT | None = None) -> PMAT:
-    """The rows `x[idx, :]`. `idx` holds integers, and has shape (k,), (k, 1) or (1, k)."""
+    """The rows `x[idx, :]`.
+
+    Args:
+        x: A matrix of rank 2.
+        idx: Integers of shape (k,), (k, 1) or (1, k). Negative ones count from the end.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        IndexError: An index is out of range. Nothing is written.
+        ValueError: A shape or a backend does not fit, or the destination is read-only.
+        TypeError: The indices are not integers, or the values cannot be cast.
+
+    Example:
+        >>> PMAT([[1, 2], [3, 4]]).slice_rows([-1, -1]).tolist()
+        [[3, 4], [3, 4]]
+    """
     return take("slice_rows", x, indices.vector("slice_rows", x, idx), 0, target)
 
 
 def slice_columns(x: PMAT, idx: Data, target: PMAT | None = None) -> PMAT:
-    """The columns `x[:, idx]`. `idx` is as for `slice_rows`."""
+    """The columns `x[:, idx]`.
+
+    Args:
+        x: A matrix of rank 2.
+        idx: Integers of shape (k,), (k, 1) or (1, k). Negative ones count from the end.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        IndexError: An index is out of range. Nothing is written.
+        ValueError: A shape or a backend does not fit, or the destination is read-only.
+        TypeError: The indices are not integers, or the values cannot be cast.
+
+    Example:
+        >>> PMAT([[1, 2], [3, 4]]).slice_columns([1]).tolist()
+        [[2], [4]]
+    """
     return take("slice_columns", x, indices.vector("slice_columns", x, idx), 1, target)
 
 
@@ -54,9 +90,24 @@ def slice_rows_batch(x: PMAT, idx: Data, target: Sequence[PMAT]) -> Sequence[PMA
 def slice_rows_batch(
     x: PMAT, idx: Data, target: PMAT | Sequence[PMAT] | None = None
 ) -> PMAT | Sequence[PMAT]:
-    """For `idx` of shape (batch, T), the (T, batch, cols) matrix whose step t is `x[idx[:, t]]`.
+    """The (T, batch, cols) matrix whose step t is `x[idx[:, t]]`.
 
-    The target may also be a list of T matrices, which is then returned.
+    Args:
+        x: A matrix of rank 2.
+        idx: Integers of shape (batch, T). Negative ones count from the end.
+        target: A matrix of that shape, or a list of T matrices.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        IndexError: An index is out of range. Nothing is written.
+        ValueError: A shape or a backend does not fit, or the destination is read-only.
+        TypeError: The indices are not integers, or the values cannot be cast.
+
+    Example:
+        >>> PMAT([[1], [2], [3]]).slice_rows_batch([[0, 2]]).tolist()
+        [[[1]], [[3]]]
     """
     name = "slice_rows_batch"
     steps = indices.steps(name, x, idx)

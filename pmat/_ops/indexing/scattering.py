@@ -64,17 +64,74 @@ def _add(name: str, x: PMAT, chosen: PMAT, axis: int, values: Data, alpha: float
 
 
 def add_rows_slice(x: PMAT, idx: Data, values: Data, alpha: float = 1) -> PMAT:
-    """Add `alpha * values[i]` to row `idx[i]`, for each i in turn, and return the matrix."""
+    """Add `alpha * values[i]` to row `idx[i]`, for each i in turn.
+
+    Args:
+        x: A matrix of rank 2.
+        idx: Integers of shape (k,), (k, 1) or (1, k). Negative ones count from the end.
+        values: Broadcast to shape (k, cols).
+        alpha: The values' factor.
+
+    Returns:
+        `x`.
+
+    Raises:
+        IndexError: An index is out of range. Nothing is written.
+        ValueError: A shape or a backend does not fit, or the destination is read-only.
+        TypeError: The indices are not integers, or the values cannot be cast.
+
+    Example:
+        >>> pmat.zeros((2, 1)).add_rows_slice([1, 1], [[2], [3]]).tolist()
+        [[0.0], [5.0]]
+    """
     return _add("add_rows_slice", x, indices.vector("add_rows_slice", x, idx), 0, values, alpha)
 
 
 def add_columns_slice(x: PMAT, idx: Data, values: Data, alpha: float = 1) -> PMAT:
-    """Add `alpha * values[:, i]` to column `idx[i]`, for each i in turn, and return the matrix."""
+    """Add `alpha * values[:, i]` to column `idx[i]`, for each i in turn.
+
+    Args:
+        x: A matrix of rank 2.
+        idx: Integers of shape (k,), (k, 1) or (1, k). Negative ones count from the end.
+        values: Broadcast to shape (rows, k).
+        alpha: The values' factor.
+
+    Returns:
+        `x`.
+
+    Raises:
+        IndexError: An index is out of range. Nothing is written.
+        ValueError: A shape or a backend does not fit, or the destination is read-only.
+        TypeError: The indices are not integers, or the values cannot be cast.
+
+    Example:
+        >>> pmat.zeros((1, 2)).add_columns_slice([1, 1], [[2, 3]]).tolist()
+        [[0.0, 5.0]]
+    """
     return _add("add_columns_slice", x, indices.vector("add_columns_slice", x, idx), 1, values, alpha)
 
 
 def add_rows_batch_slice(x: PMAT, idx: Data, values: Data | Sequence[PMAT], alpha: float = 1) -> PMAT:
-    """`add_rows_slice(idx[:, t], values[t], alpha)` for each step t in turn. `values` may be a list of T."""
+    """`add_rows_slice(idx[:, t], values[t], alpha)` for each step t in turn.
+
+    Args:
+        x: A matrix of rank 2.
+        idx: Integers of shape (batch, T). Negative ones count from the end.
+        values: Broadcast to shape (T, batch, cols), or a list of T.
+        alpha: The values' factor.
+
+    Returns:
+        `x`.
+
+    Raises:
+        IndexError: An index is out of range. Nothing is written.
+        ValueError: A shape or a backend does not fit, or the destination is read-only.
+        TypeError: The indices are not integers, or the values cannot be cast.
+
+    Example:
+        >>> pmat.zeros((2, 1)).add_rows_batch_slice([[1, 1]], 3.0).tolist()
+        [[0.0], [6.0]]
+    """
     name = "add_rows_batch_slice"
     steps = indices.steps(name, x, idx)
     if not isinstance(values, list | tuple):

@@ -113,7 +113,27 @@ _ONE, _ZERO, _PRODUCT_ALONE = 1, 0, _Terms(product=True, target=False)
 
 
 def dot(x: Data, other: Data, *, target: PMAT | None = None, alpha: float = 1, beta: float = 0) -> PMAT:
-    """The matrix product `alpha * x @ other + beta * target`. Either operand may be a vector."""
+    """The matrix product `alpha * x @ other + beta * target`. A term that is multiplied by 0 is not read.
+
+    Args:
+        x: A matrix or a vector.
+        other: The same.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+        alpha: The product's factor.
+        beta: The factor of the target's old values.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: A rank is not 1 or 2, the shapes do not align, or `beta` has no target. The target has
+            another shape or backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> pmat.dot([[1, 2], [3, 4]], [1, 1], alpha=10).tolist()
+        [30, 70]
+    """
     if alpha is _ONE and beta is _ZERO and isinstance(x, Matrix) and isinstance(other, Matrix):
         return apply(_DOT, (x, other, True, False), target, False, _PRODUCT_ALONE)
     alpha, beta = arguments.coefficient("dot", "alpha", alpha), arguments.coefficient("dot", "beta", beta)

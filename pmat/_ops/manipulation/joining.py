@@ -54,7 +54,25 @@ _CONCATENATE, _STACK = _Concatenation("concatenate"), _Concatenation("stack")
 
 
 def concatenate(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None) -> PMAT:
-    """Join matrices along an axis that they have."""
+    """Join matrices along an axis that they have.
+
+    Args:
+        matrices: Matrices or host data, whose shapes differ at most along `axis`.
+        axis: The axis to join along.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: There are none, or their shapes or backends differ. The target has another shape or
+            backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> pmat.concatenate([[1, 2], [3]]).tolist()
+        [1, 2, 3]
+    """
     parts = _matrices("concatenate", matrices, target)
     return apply(
         _CONCATENATE, parts, target, False, arguments.axis("concatenate", axis, parts[0]._layout.shape)
@@ -62,7 +80,25 @@ def concatenate(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None 
 
 
 def stack(matrices: Iterable[Data], axis: int = 0, *, target: PMAT | None = None) -> PMAT:
-    """Join matrices of one shape along a new axis."""
+    """Join matrices of one shape along a new axis.
+
+    Args:
+        matrices: Matrices or host data.
+        axis: Where the new axis goes.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: There are none, or their shapes or backends differ. The target has another shape or
+            backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> pmat.stack([[1, 2], [3, 4]], axis=1).tolist()
+        [[1, 3], [2, 4]]
+    """
     parts = _matrices("stack", matrices, target)
     shape = parts[0].shape
     for part in parts:

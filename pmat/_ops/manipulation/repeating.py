@@ -53,7 +53,26 @@ _REPEAT = _Repeat("repeat")
 def repeat(
     x: PMAT, repeats: int | Sequence[int], axis: int | None = None, *, target: PMAT | None = None
 ) -> PMAT:
-    """Each element, or each slice along `axis`, `repeats` times over. There may be a count for each."""
+    """Each element, or each slice along an axis, several times over.
+
+    Args:
+        x: The matrix.
+        repeats: One count, or a count for each.
+        axis: `None` repeats the elements in C order, and gives a vector.
+        target: A matrix of the result's shape to write into. It may overlap the operands.
+
+    Returns:
+        The target, or else a new matrix.
+
+    Raises:
+        ValueError: A count is negative, or there are too many or too few. The target has another shape or
+            backend, or is read-only.
+        TypeError: The result cannot be cast to the target's dtype.
+
+    Example:
+        >>> PMAT([1, 2]).repeat([2, 1]).tolist()
+        [1, 1, 2]
+    """
     along = None if axis is None else arguments.axis("repeat", axis, x.shape)
     # The counts decide the shape, so they are needed on the host.
     given = np.asarray(repeats) if getattr(repeats, "shape", ()) else repeats
