@@ -41,6 +41,17 @@ def test_that_check_sees_each_kind_of_private_use():
     assert all(list(private_uses(source)) for source in sources)
 
 
+def test_pickles_name_cudamats_functions_by_public_paths_and_older_ones_open():
+    script = """
+        import pickle, pmat
+        old = [b"_functions\\nsigmoid", b"_runtime\\ncublas_init", b"_matrix\\nreformat"]
+        for function in (pickle.loads(b"cpmat.compat.cudamat." + name + b"\\n.") for name in old):
+            assert function is getattr(pmat.compat.cudamat, function.__name__)
+            print(pickle.dumps(function, 0).split()[0].decode())
+    """
+    assert output_of(script).split() == ["cpmat.compat.cudamat"] * 3
+
+
 def test_the_layers_load_only_when_asked_for_and_load_nothing_heavy():
     script = """
         import sys
