@@ -198,6 +198,20 @@ def test_the_samples_open_with_their_sharing(path, version, origin):
     assert context.device_id == (None if origin == "host" else 0 if path == "cuda" else 1)
 
 
+def test_a_block_from_before_versions_is_rebuilt_as_the_manual_says():
+    opened = sample("training_v0_host")
+    table, (words, _) = opened["table"], opened["feed"].buffers
+    block = RowSlicingBlock(table, words, dense=False)
+    usages = [output.register_usage() for output in block.output]
+    for _ in opened["feed"]:
+        table.fprop(), block.fprop()
+        for step, (value, grad) in enumerate(usages):
+            assert_same(value, table.matrix.to_numpy()[words.to_numpy()[:, step]])
+            grad += 1
+        block.bprop()
+        assert table.bprop()[:, 0].tolist() == np.bincount(words.to_numpy().ravel(), minlength=5).tolist()
+
+
 def test_the_gpu_samples_open_without_a_gpu():
     script = f"""
         import pickle, sys
@@ -229,7 +243,7 @@ def test_a_used_context_is_copied_without_its_stream(cuda, twin_of):
         assert x.sum().item() == 3
     assert (twin.device_id, twin.label) == (0, "uploads")
     assert twin._slot.stream not in (None, context._slot.stream)
-    assert copy.copy(context)._lane is context._lane
+    assert copy.copy(context)._slot is context._slot
 
 
 def test_copies_stay_on_their_gpu_and_pickles_go_to_the_default(stand_in):
