@@ -1,7 +1,5 @@
 """`python -m pmat`: what works on this machine, and for what does not, the cause and the cure."""
 
-from __future__ import annotations
-
 import argparse
 import platform
 import sys

@@ -4,8 +4,21 @@ __all__ = ["BackendError", "ParityError"]
 
 
 class BackendError(RuntimeError):
-    """A backend is unknown or unusable. The message gives the cause and the cure."""
+    """A backend is unknown or unusable. The message gives the cause and the cure.
+
+    Example:
+        >>> pmat.ones(2, typ="abacus")
+        Traceback (most recent call last):
+        pmat.errors.BackendError: ones: ...'abacus'...
+    """
 
 
 class ParityError(AssertionError):
-    """A backend disagrees with plain NumPy, as `PMAT_CHECK=1` or `pmat.testing.assert_parity` found."""
+    """A backend disagrees with plain NumPy, as `PMAT_CHECK=1` or `pmat.testing.assert_parity` found.
+
+    Example:
+        >>> calls = iter(range(10))
+        >>> pmat.testing.assert_parity(lambda: next(calls))
+        Traceback (most recent call last):
+        pmat.errors.ParityError: assert_parity: on the numpy backend, the result, int64 (), differs in ...
+    """

@@ -48,7 +48,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _showing_its_order(method: Callable[_Arguments, PMAT]) -> Callable[_Arguments, PMAT]:
+def _with_usage_in_errors(method: Callable[_Arguments, PMAT]) -> Callable[_Arguments, PMAT]:
     """NumPy's methods take the shape last, as `size`. A call that is typed for them can fail in many ways."""
     name = method.__name__
     order = ", ".join(inspect.getfullargspec(method).args[1:])
@@ -99,7 +99,7 @@ class Generator:
         self._lock = threading.RLock()
         _generators.add(self)
 
-    @_showing_its_order
+    @_with_usage_in_errors
     def uniform(
         self,
         shape: ShapeLike | None = None,
@@ -134,7 +134,7 @@ class Generator:
         parameters = draws.uniform_parameters(drawn, stored, low, high)
         return self._draw(draws.UNIFORM, parameters, shape, drawn, target)
 
-    @_showing_its_order
+    @_with_usage_in_errors
     def normal(
         self,
         shape: ShapeLike | None = None,
@@ -169,7 +169,7 @@ class Generator:
         parameters = draws.normal_parameters(drawn, stored, mean, std)
         return self._draw(draws.NORMAL, parameters, shape, drawn, target)
 
-    @_showing_its_order
+    @_with_usage_in_errors
     def integers(
         self,
         shape: ShapeLike | None = None,
@@ -208,7 +208,7 @@ class Generator:
         parameters = draws.integers_parameters(drawn, stored, 0 if low is None else low, high)
         return self._draw(draws.INTEGERS, parameters, shape, drawn, target)
 
-    @_showing_its_order
+    @_with_usage_in_errors
     def bernoulli(
         self,
         shape: ShapeLike | None = None,

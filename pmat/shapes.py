@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, overload
 
 from pmat._runtime import arguments
@@ -15,7 +15,22 @@ _ShapeLike = int | Sequence[int | None] | None
 
 
 def numel(shape: _ShapeLike) -> int | None:
-    """The number of elements. One dimension of 0 makes it 0, whatever else is unknown."""
+    """The number of elements.
+
+    Args:
+        shape: The dimensions, with `None` for an unknown one, or `None` if the rank is unknown.
+
+    Returns:
+        The product, or `None` if it is unknown. One dimension of 0 makes it 0, whatever else is unknown.
+
+    Raises:
+        TypeError: A dimension is not an integer.
+        ValueError: A dimension is negative.
+
+    Example:
+        >>> [pmat.shapes.numel(shape) for shape in [(2, 3), (2, None), (0, None)]]
+        [6, None, 0]
+    """
     return None if shape is None else _product(_checked("numel", shape))
 
 
@@ -24,7 +39,22 @@ def fans(shape: Sequence[int]) -> tuple[int, int]: ...
 @overload
 def fans(shape: _ShapeLike) -> tuple[int | None, int | None]: ...
 def fans(shape: _ShapeLike) -> tuple[int | None, int | None]:
-    """The fan-in and fan-out of weights shaped (outputs, inputs, *receptive field)."""
+    """The fan-in and fan-out of weights shaped (outputs, inputs, *receptive field).
+
+    Args:
+        shape: The dimensions, with `None` for an unknown one, or `None` if the rank is unknown.
+
+    Returns:
+        The inputs and the outputs, each times the receptive field's size, or `None` where that is unknown.
+
+    Raises:
+        TypeError: A dimension is not an integer.
+        ValueError: There are fewer than 2 dimensions, or one is negative.
+
+    Example:
+        >>> pmat.shapes.fans((8, 3, 5, 5))
+        (75, 200)
+    """
     if shape is None:
         return None, None
     extents = _checked("fans", shape)
@@ -35,7 +65,23 @@ def fans(shape: _ShapeLike) -> tuple[int | None, int | None]:
 
 
 def reshape(shape: _ShapeLike, dims: int | Sequence[int | None]) -> _Shape:
-    """The shape that `dims` asks for, where 0 copies the dimension at its position and -1 is inferred."""
+    """The shape after reshaping.
+
+    Args:
+        shape: The dimensions, with `None` for an unknown one, or `None` if the rank is unknown.
+        dims: The new dimensions, where 0 copies the one at its position, and one -1 is inferred.
+
+    Returns:
+        The new shape, with `None` for what cannot be inferred.
+
+    Raises:
+        TypeError: A dimension is not an integer.
+        ValueError: No choice of the unknown dimensions gives both shapes one size, or `dims` is malformed.
+
+    Example:
+        >>> pmat.shapes.reshape((None, 3, 4), (0, -1))
+        (None, 12)
+    """
     old = None if shape is None else _checked("reshape", shape)
     if dims is None:
         raise TypeError("reshape: dims must be an integer or a sequence of them, got None")
@@ -75,10 +121,25 @@ def flatten(
     num_axes: int | None = None,
     keep_axes: int | None = None,
 ) -> _Shape | None:
-    """The shape with the axes from `axis` to `end_axis`, both included, merged into one.
+    """The shape after merging a run of axes into one.
 
-    `num_axes` counts the merged axes in place of `end_axis`, and -1 means all the rest. `keep_axes` stands
-    alone: it is the result's rank, reached by merging the last axes or by adding axes of 1.
+    Args:
+        shape: The dimensions, with `None` for an unknown one, or `None` if the rank is unknown.
+        axis: The first axis to merge.
+        end_axis: The last axis to merge, which is included.
+        num_axes: How many axes to merge, in place of `end_axis`. -1 means all the rest.
+        keep_axes: The result's rank, reached by merging the last axes or adding axes of 1. Give it alone.
+
+    Returns:
+        The new shape, or `None` if its rank is unknown.
+
+    Raises:
+        TypeError: A dimension, an axis or a count is not an integer.
+        ValueError: The axes are out of range or out of order, or arguments that exclude each other are given.
+
+    Example:
+        >>> pmat.shapes.flatten((None, 3, 4), axis=1)
+        (None, 12)
     """
     old = None if shape is None else _checked("flatten", shape)
     first = arguments.integer("flatten", "axis", axis)
@@ -123,7 +184,24 @@ def _last_of(shape: _Shape | None, first: int, count: int) -> int:
 
 
 def repeat(shape: _ShapeLike, repeats: int | Sequence[int], axis: int | None = None) -> _Shape | None:
-    """The shape after `np.repeat`. `repeats` is one count, or a count for each position along `axis`."""
+    """The shape after `np.repeat`.
+
+    Args:
+        shape: The dimensions, with `None` for an unknown one, or `None` if the rank is unknown.
+        repeats: One count, or a count for each position along `axis`.
+        axis: The axis to repeat along. With `None`, the shape is flattened first.
+
+    Returns:
+        The new shape, or `None` if its rank is unknown.
+
+    Raises:
+        TypeError: A dimension, the axis or a count is not an integer.
+        ValueError: A count is negative, the counts do not match the dimension, or the axis is out of range.
+
+    Example:
+        >>> pmat.shapes.repeat((None, 2), [1, 4], axis=1)
+        (None, 5)
+    """
     counts = arguments.integers("repeat", "repeats", repeats)
     if any(count < 0 for count in counts):
         raise ValueError(f"repeat: repeats must not be negative, got {min(counts)}")
@@ -158,6 +236,5 @@ def _checked(name: str, shape: Any) -> _Shape:
     return extents
 
 
-def _axis(name: str, value: int, shape: Any) -> int:
-    # The check only counts and prints the dimensions, so unknown ones do no harm.
-    return arguments.axis(name, value, shape)
+# The check only counts and prints the dimensions, so unknown ones do no harm.
+_axis: Callable[[str, int, Any], int] = arguments.axis

@@ -4,8 +4,6 @@ pytest is needed only for the fixture. This module may be imported before pytest
 this word allows: PYTEST_DONT_REWRITE.
 """
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -31,12 +29,28 @@ _FLOAT32_RTOL, _FLOAT64_RTOL = 1e-4, 1e-10
 def assert_parity(
     fn: Callable[..., Any], *arrays: Any, rtol: float | None = None, atol: float | None = None
 ) -> None:
-    """Call `fn` on plain NumPy and on each available backend, and raise `ParityError` if the outcomes differ.
+    """Call a function on plain NumPy and on each available backend, and compare the outcomes.
 
-    Each call gets fresh matrices made from `arrays`; numbers, strings and `None` are passed as they are. The
-    outcome is what `fn` returns, and what it leaves in its arguments. Floats may differ by
-    `atol + rtol * abs(expected)`. `rtol` is by default 1e-10, or 1e-4 if any array is float32, and `atol` is
-    `rtol` times the median size of the same array's finite values other than 0.
+    The outcome is what it returns, and what it leaves in its arguments. Floats may differ by
+    `atol + rtol * abs(expected)`.
+
+    Args:
+        fn: The function. It returns matrices, arrays or numbers, alone or in tuples, lists or dicts.
+        *arrays: Its arguments. Each call gets fresh matrices, but numbers, strings and `None` as they are.
+        rtol: By default 1e-10, or 1e-4 if any array is float32.
+        atol: By default `rtol` times the median size of the same array's finite values other than 0.
+
+    Raises:
+        ParityError: The outcomes differ. The message names the backend, the array and the elements.
+        TypeError: `fn` is no function, or an argument or a result does not hold real numbers.
+        ValueError: A tolerance is negative or not finite, or there is nothing to compare.
+
+    Example:
+        >>> pmat.testing.assert_parity(lambda x: x * 2, [1.0, 2.0])
+        >>> calls = iter(range(10))
+        >>> pmat.testing.assert_parity(lambda x: x * next(calls), [1.0, 2.0])
+        Traceback (most recent call last):
+        pmat.errors.ParityError: assert_parity: on the numpy backend, the result, float64 (2,), differs in ...
     """
     if not callable(fn):
         raise TypeError(f"assert_parity: expected a function, got {type(fn).__name__}")
@@ -136,9 +150,26 @@ def _tolerated(values: HostArray, rtol: float, atol: float | None) -> Expected:
 
 
 def pmat_backend(request: Any) -> Iterator[str]:
-    """A pytest fixture: the test runs with each backend as the default, and gets its name.
+    """A pytest fixture: the test runs once with each backend as the default.
 
     CUDA's run is skipped where CUDA cannot start, unless `PMAT_BACKEND` asks for it.
+
+    Args:
+        request: pytest supplies it.
+
+    Yields:
+        `"numpy"` or `"cuda"`.
+
+    Raises:
+        BackendError: `PMAT_BACKEND` asks for a backend that cannot start.
+
+    Example:
+        >>> import pathlib, subprocess, sys
+        >>> test = "def test_it(pmat_backend): assert pmat.ones(2).typ == pmat_backend"
+        >>> _ = pathlib.Path("test_it.py").write_text(f"import pmat\\n{test}")
+        >>> command = [sys.executable, "-m", "pytest", "-p", "pmat.testing", "-k", "numpy", "test_it.py"]
+        >>> "1 passed" in subprocess.run(command, capture_output=True, text=True).stdout
+        True
     """
     asked_for = "".join(environment.backend_name().split()).lower()
     is_asked_for = asked_for.startswith(request.param)

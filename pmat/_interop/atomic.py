@@ -1,7 +1,5 @@
 """Replacing a file all at once, or not at all."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -22,7 +22,6 @@ from numpy.lib import format as npy
 
 from pmat._interop import atomic
 from pmat._ir import dtypes
-from pmat._ir.dtypes import HostArray
 from pmat._ir.failures import named_failures
 from pmat._runtime import arguments, copying, foreign, tracing
 from pmat._runtime.matrix import Matrix
@@ -61,19 +60,19 @@ def save(path: FilePath | IO[bytes], x: Any) -> None:
     with _naming("save", path, "write"):
         if isinstance(x, Mapping):
             data: Any = {_member_for(key): _member_data(key, value) for key, value in x.items()}
-            write, kind, right, wrong = _write_archive, "dict", ".npz", ".npy"
+            kind, right, wrong = "dict", ".npz", ".npy"
         else:
             data = foreign.wrapped("save", x)
-            write, kind, right, wrong = _write_array, "matrix", ".npy", ".npz"
+            kind, right, wrong = "matrix", ".npy", ".npz"
         if not isinstance(path, _PATHS):
             # `zipfile` must not seek, which fails in a gzip file and is ignored in append mode.
-            write(SimpleNamespace(write=path.write, flush=path.flush), data)
+            _write(SimpleNamespace(write=path.write, flush=path.flush), data)
             path.flush()
         elif (where := os.fsdecode(path)).lower().endswith(wrong):
             raise ValueError(f"save: a {kind} is saved as {right}, but the path is {where!r}")
         else:
             with atomic.replacing(where) as file:
-                write(file, data)
+                _write(file, data)
 
 
 def _member_for(key: object) -> zipfile.ZipInfo:
@@ -92,17 +91,16 @@ def _member_data(key: str, value: Any) -> Any:
     return value if is_text else foreign.wrapped(f"save: key {key!r}", value)
 
 
-def _write_array(file: Any, data: Any) -> None:
-    array = np.asarray(data, order=data._layout.order) if isinstance(data, Matrix) else data
-    # Given a real file, NumPy writes through C's buffers, and drops the system's errors.
-    np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
-
-
-def _write_archive(file: Any, data: Any) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
-        for member, values in data.items():
-            with archive.open(member, "w", force_zip64=True) as stream:
-                _write_array(stream, values)
+def _write(file: Any, data: Any) -> None:
+    if isinstance(data, dict):
+        with zipfile.ZipFile(file, "w") as archive:
+            for member, values in data.items():
+                with archive.open(member, "w", force_zip64=True) as stream:
+                    _write(stream, values)
+    else:
+        array = np.asarray(data, order=data._layout.order) if isinstance(data, Matrix) else data
+        # Given a real file, NumPy writes through C's buffers, and drops the system's errors.
+        np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 
 def load(path: FilePath | IO[bytes], typ: str | None = None) -> Any:
@@ -158,11 +156,10 @@ def _read_archive(name: str, file: IO[bytes], typ: str) -> dict[str, Any]:
         # The directory has no checksum, and after a wrong length `zipfile` takes later entries for a comment.
         if any(b"PK\1\2" in member.comment for member in archive.infolist()):
             raise zipfile.BadZipFile("its directory's entries overlap")
-        members = [
-            (_key_of(each), each) for each in archive.infolist() if each.file_size or not each.is_dir()
-        ]
+        members = [each for each in archive.infolist() if each.file_size or not each.is_dir()]
+        keys = [_key_of(member) for member in members]
     checked = {}
-    for key, member in members:
+    for key, member in zip(keys, members, strict=True):
         label = f"{name}, member {member.filename!r}"
         if key in checked:
             raise ValueError(f"{name} has two members for the key {key!r}")
@@ -211,7 +208,7 @@ def _check_array(
 
 def _read_array(name: str, file: IO[bytes], typ: str) -> Any:
     with named_failures(name), _damage(f"{name} is damaged", (ValueError, OverflowError, zipfile.BadZipFile)):
-        array: HostArray = npy.read_array(file, allow_pickle=False)
+        array: dtypes.HostArray = npy.read_array(file, allow_pickle=False)
         if array.dtype.type is np.float16:
             array = array.astype(np.float32)
     return array if array.dtype.kind in _TEXT else copying.converted(name, array, typ, None, copy=None)

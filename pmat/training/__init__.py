@@ -1,6 +1,5 @@
 """What a training loop is made of. Once warm, none of it allocates matrix memory."""
 
-# These load while `pmat` itself is loading, so they look its names up only when called.
 from pmat.training._blocks import ColSlicingBlock, RowSlicingBlock
 from pmat.training._connector import Connector, Usage
 from pmat.training._feed import Feed

@@ -1,7 +1,5 @@
 """Table lookups that pass gradients back to the table."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,8 +7,8 @@ import numpy as np
 import pmat
 from pmat.training import _checks
 from pmat.training._connector import Connector
-from pmat.training._devices import Device, Mirror, backend_for, backend_of, unmoved
-from pmat.training._stored import Stored, rejoin
+from pmat.training._devices import Device, Mirror, backend_for, backend_of, without_transfer
+from pmat.training._stored import Stored, rebind
 
 
 class _SlicingBlock(Stored):
@@ -30,20 +28,19 @@ class _SlicingBlock(Stored):
             table = W if isinstance(W, Connector) else Connector(W)
             self._private_table = None if table is W else table
             # Over the caller's own memory, so that later changes are seen whatever the backend.
-            given = indexes.matrix if isinstance(indexes, Connector) else unmoved(indexes)
+            given = indexes.matrix if isinstance(indexes, Connector) else without_transfer(indexes)
             if table.matrix.ndim != 2:
-                raise ValueError(f"{name}: W must have 2 dimensions, but has shape {table.matrix.shape}")
+                raise ValueError(f"W must have 2 dimensions, but has shape {table.matrix.shape}")
             if given.dtype.kind not in "iu":
-                raise TypeError(f"{name}: the indexes must be integers, not {given.dtype}")
+                raise TypeError(f"the indexes must be integers, not {given.dtype}")
             if given.ndim not in (1, 2) or given.shape[1:] == (0,):
-                raise ValueError(f"{name}: the indexes must have shape (k,) or (batch, T), not {given.shape}")
+                raise ValueError(f"the indexes must have shape (k,) or (batch, T), not {given.shape}")
             has_steps = given.ndim == 2 and given.shape[1] > 1 and (self._axis == 0 or len(given) != 1)
             steps = given.shape[1] if has_steps else 1
 
             backend, dtype = backend_for(name, device, table.matrix), table.matrix.dtype
-            shape = (
-                (given.size, table.matrix.shape[1]) if self._axis == 0 else (len(table.matrix), given.size)
-            )
+            shape = list(table.matrix.shape)
+            shape[self._axis] = given.size
             self._result = pmat.zeros(shape, dtype, backend)
             self._outputs = [Connector(x, table.trainable) for x in self._split(self._result, steps)]
             self.output = list(self._outputs) if has_steps else self._outputs[0]
@@ -54,7 +51,7 @@ class _SlicingBlock(Stored):
     def _prepare(self, given: Any, trainable: bool) -> None:
         """`given` is the very object that the caller holds, so that a copy of both still shares it."""
         self._name, self._given, self._has_run = type(self).__name__, given, False
-        indexes, backend = unmoved(given), backend_of(self._result)
+        indexes, backend = without_transfer(given), backend_of(self._result)
         self._indexes = Mirror.on(backend, indexes)
         self._used, self._pending = (pmat.empty(indexes.size, indexes.dtype, backend) for _ in range(2))
         if trainable:
@@ -138,10 +135,9 @@ class _SlicingBlock(Stored):
     def _restore(self, saved: dict[str, Any]) -> None:
         self._private_table, self._table, self._table_grad = saved["table"]
         self._result, self._outputs = saved["result"], saved["outputs"]
-        for matrix, view in zip(
-            saved["matrices"], self._split(self._result, len(self._outputs)), strict=True
-        ):
-            rejoin(matrix, view)
+        views = self._split(self._result, len(self._outputs))
+        for matrix, view in zip(saved["matrices"], views, strict=True):
+            rebind(matrix, view)
         self._prepare(saved["indexes"], self._table_grad is not None)
         if saved["used"] is not None:
             self._used.overwrite(saved["used"])

@@ -13,7 +13,7 @@ import pmat
 
 @contextmanager
 def named_errors(name: str) -> Iterator[None]:
-    """Puts `name` in place of the op's name in errors from pmat, since the user never called that op."""
+    """Begins errors with `name`, in place of the name of any op, which the user never called."""
     try:
         yield
     except (ValueError, TypeError, IndexError, MemoryError, pmat.BackendError) as error:

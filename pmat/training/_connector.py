@@ -1,12 +1,10 @@
 """A value with several consumers, who may be on other devices."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple, overload
 
 import pmat
 from pmat.training import _checks
-from pmat.training._devices import Device, Mirror, backend_for, backend_of, lasting_zeros
+from pmat.training._devices import Device, Mirror, backend_for, backend_of, untraced_zeros
 from pmat.training._parameters import trainable_matrix
 from pmat.training._sparse import SparseGradient
 from pmat.training._stored import Stored
@@ -179,7 +177,7 @@ class Connector(Stored):
         matrix = self._matrix
         if target is None:
             if self._dense_sum is None:
-                self._dense_sum = lasting_zeros(matrix)
+                self._dense_sum = untraced_zeros(matrix)
             return self._dense_sum
         if not isinstance(target, pmat.PMAT):
             raise TypeError(f"{_NAME}: can write only into a PMAT, not {type(target).__name__}")

@@ -46,18 +46,18 @@ def has_backend(data: object) -> bool:
     return isinstance(data, pmat.PMAT) or hasattr(data, "__cuda_array_interface__")
 
 
-def unmoved(data: Any) -> pmat.PMAT:
+def without_transfer(data: Any) -> pmat.PMAT:
     """`data` as a matrix where it lies: host data stays on the host."""
     return pmat.asarray(data, typ=None if has_backend(data) else "numpy")
 
 
-def lasting(make: Callable[[], _T]) -> _T:
+def untraced(make: Callable[[], _T]) -> _T:
     """Made outside any fused call that is being traced, so that it exists even if that call never runs."""
     return contextvars.Context().run(make)
 
 
-def lasting_zeros(like: pmat.PMAT) -> pmat.PMAT:
-    return lasting(lambda: pmat.zeros_like(like))
+def untraced_zeros(like: pmat.PMAT) -> pmat.PMAT:
+    return untraced(lambda: pmat.zeros_like(like))
 
 
 class Mirror:
@@ -71,7 +71,7 @@ class Mirror:
         """Only dense memory crosses between backends without a temporary."""
         source = self._source
         dense = source if backend_of(source) == backend_of(self.value) else pmat.ascontiguousarray(source)
-        return source if dense is source else lasting_zeros(dense)
+        return source if dense is source else untraced_zeros(dense)
 
     @classmethod
     def on(cls, backend: str, source: pmat.PMAT) -> Mirror:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 import pmat
 from pmat.training import _checks
-from pmat.training._devices import backend_named, backend_of, lasting
+from pmat.training._devices import backend_named, backend_of, untraced
 from pmat.training._order import RowOrder, is_key, key_from
 from pmat.training._sources import Reader, Source, as_source, storable
 from pmat.training._stored import Stored
@@ -67,7 +67,7 @@ class Feed(Stored):
     ) -> None:
         self._batch_size = _checks.integer("Feed", "batch_size", batch_size, least=1)
         seed = _checks.seed("Feed", seed)
-        arrays, self._assemble = _taken_apart(data)
+        arrays, self._assemble = _flatten(data)
         with _checks.named_errors("Feed"):
             sources = [as_source(label, array) for label, array in arrays.items()]
         count = len(sources[0])
@@ -83,8 +83,8 @@ class Feed(Stored):
         backend = backend_of(placed[0]) if typ is None and placed else backend_named("Feed", typ)
         with _checks.named_errors("Feed"):
             self._batch = [
-                pmat.zeros((self._batch_size, *source.shape[1:]), wanted, backend)
-                for source, wanted in zip(sources, _batch_dtypes(data, sources, dtype), strict=True)
+                pmat.zeros((self._batch_size, *source.shape[1:]), _batch_dtype(source, wanted), backend)
+                for source, wanted in zip(sources, _wanted_dtypes(data, sources, dtype), strict=True)
             ]
             self._prepare(sources)
             self._readers  # noqa: B018 (made now, so that no batch allocates)
@@ -107,7 +107,7 @@ class Feed(Stored):
     @cached_property
     def _readers(self) -> list[Reader]:
         """They hold views of the data, so a restored feed makes them only once all else is restored."""
-        return lasting(lambda: [Reader(*pair) for pair in zip(self._data, self._batch, strict=True)])
+        return untraced(lambda: [Reader(*pair) for pair in zip(self._data, self._batch, strict=True)])
 
     @property
     def batch_size(self) -> int:
@@ -256,7 +256,7 @@ class Feed(Stored):
 
     def _restore(self, saved: dict[str, Any]) -> None:
         state = saved["state"]
-        buffers, self._assemble = _taken_apart(saved["buffers"])
+        buffers, self._assemble = _flatten(saved["buffers"])
         self._batch = list(buffers.values())
         self._batch_size, self._epoch_size = state["batch_size"], state["epoch_size"]
         self._order = RowOrder(state["rows"], state["key"])
@@ -285,7 +285,7 @@ def _checked_place(state: object, own: dict[str, Any]) -> tuple[int, int | None]
     return _checks.integer(name, "position", state["position"], least=0, most=_LAST_POSITION), left
 
 
-def _taken_apart(data: Any) -> tuple[dict[str, Any], Callable[[list[pmat.PMAT]], Any]]:
+def _flatten(data: Any) -> tuple[dict[str, Any], Callable[[list[pmat.PMAT]], Any]]:
     """The arrays, under their names for errors, and the function that gives matrices the same structure."""
     if not isinstance(data, Mapping | tuple):
         return {"data": data}, lambda matrices: matrices[0]
@@ -302,20 +302,16 @@ def _taken_apart(data: Any) -> tuple[dict[str, Any], Callable[[list[pmat.PMAT]],
     return arrays, getattr(data, "_make", tuple)
 
 
-def _batch_dtypes(data: Any, sources: list[Source], dtype: Any) -> list[np.dtype[Any]]:
+def _wanted_dtypes(data: Any, sources: list[Source], dtype: Any) -> list[DTypeLike | None]:
     if isinstance(dtype, Mapping):
         if not isinstance(data, Mapping) or not dtype.keys() <= data.keys():
             raise ValueError(f"Feed: dtype has the keys {list(dtype)}, so data must be a dict that has them")
-        wanted = [dtype.get(key) for key in data]
-    elif isinstance(dtype, tuple):
+        return [dtype.get(key) for key in data]
+    if isinstance(dtype, tuple):
         if not isinstance(data, tuple) or len(dtype) != len(data):
             raise ValueError(f"Feed: dtype is a tuple of {len(dtype)}, so data must be one too")
-        wanted = list(dtype)
-    elif dtype is None:
-        wanted = [None] * len(sources)
-    else:
-        wanted = [dtype if is_meant else None for is_meant in _meant_by(dtype, sources)]
-    return [_batch_dtype(*pair) for pair in zip(sources, wanted, strict=True)]
+        return list(dtype)
+    return [None] * len(sources) if dtype is None else _spread(dtype, sources)
 
 
 def _batch_dtype(source: Source, wanted: DTypeLike | None) -> np.dtype[Any]:
@@ -325,16 +321,16 @@ def _batch_dtype(source: Source, wanted: DTypeLike | None) -> np.dtype[Any]:
     return _checks.dtype("Feed", source.dtype if wanted is None else wanted)
 
 
-def _meant_by(dtype: DTypeLike, sources: list[Source]) -> list[bool]:
-    """Which arrays one dtype applies to: those of its kind or, failing that, all if they are alike."""
+def _spread(dtype: DTypeLike, sources: list[Source]) -> list[DTypeLike | None]:
+    """One dtype applies to the arrays of its kind or, failing that, to all if they are alike."""
     wanted = _checks.dtype("Feed", dtype)
     kinds = "iu" if wanted.kind in "iu" else wanted.kind
-    if any(of_its_kind := [source.dtype.kind in kinds for source in sources]):
-        return of_its_kind
+    if any(source.dtype.kind in kinds for source in sources):
+        return [dtype if source.dtype.kind in kinds else None for source in sources]
     if len({(source.dtype, source.shape) for source in sources}) > 1:
         found = ", ".join(f"{source.dtype} {source.shape}" for source in sources)
         raise ValueError(
             f"Feed: cannot tell which of the arrays ({found}) should become {wanted}; "
             "give dtype as a tuple or dict like the data, with None for an array to leave alone"
         )
-    return [True] * len(sources)
+    return [dtype] * len(sources)

@@ -1,7 +1,5 @@
 """The order in which a feed visits its rows."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 
 import pmat
 from pmat.training import _checks
-from pmat.training._devices import backend_of, lasting, lasting_zeros, unmoved
-from pmat.training._stored import Stored, rejoin
+from pmat.training._devices import backend_of, untraced, untraced_zeros, without_transfer
+from pmat.training._stored import Stored, rebind
 
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 
@@ -55,7 +55,7 @@ class Parameter(Stored):
             >>> pmat.training.Parameter([1, 2]).grad_array.tolist()
             [0.0, 0.0]
         """
-        return lasting_zeros(self.array)
+        return untraced_zeros(self.array)
 
 
 class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
@@ -95,10 +95,9 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
             raise TypeError(f"{name}: expected a dict from names to shapes, got {type(shapes).__name__}")
         self._gates = _checks.integer(name, "gates", gates, least=1)
         extents = {key: _checks.shape(name, repr(key), shape) for key, shape in shapes.items()}
+        size = sum(map(math.prod, extents.values()))
         with _checks.named_errors(name):
-            self._flat = pmat.zeros(
-                sum(map(math.prod, extents.values())), _checks.float_dtype(name, dtype), typ
-            )
+            self._flat = pmat.zeros(size, _checks.float_dtype(name, dtype), typ)
             self._views = self._lay_out(extents)
 
     def _lay_out(self, shapes: dict[str, tuple[int, ...]]) -> dict[str, pmat.PMAT]:
@@ -151,11 +150,8 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
             >>> params["b"].tolist()
             [-1.0]
         """
-        return lasting(self._zeros_like)
-
-    def _zeros_like(self) -> FlatParameters:
-        shapes = {key: view.shape for key, view in self._views.items()}
-        return FlatParameters(shapes, self._flat.dtype, backend_of(self._flat), gates=self._gates)
+        shapes, flat = {key: view.shape for key, view in self._views.items()}, self._flat
+        return untraced(lambda: FlatParameters(shapes, flat.dtype, backend_of(flat), gates=self._gates))
 
     def set_param(self, name: str, value: Any, gate: int | None = None) -> None:
         """Write into a block, or into one gate's rows of it.
@@ -186,11 +182,9 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
             rows = len(block) // self._gates
             block, part = block[gate * rows :][:rows], f"gate {gate} of {part}"
         with _checks.named_errors("set_param"):
-            values = unmoved(value)
+            values = without_transfer(value)
             if values.shape not in ((), block.shape):
-                raise ValueError(
-                    f"set_param: {part} has shape {block.shape}, but the value has {values.shape}"
-                )
+                raise ValueError(f"{part} has shape {block.shape}, but the value has {values.shape}")
             pmat.copyto(block, values)
 
     def _block(self, caller: str, name: str) -> pmat.PMAT:
@@ -221,7 +215,7 @@ class FlatParameters(Stored, Mapping[str, "pmat.PMAT"]):
     def _restore(self, saved: dict[str, Any]) -> None:
         self._gates, self._flat, self._views = saved["gates"], saved["flat"], saved["blocks"]
         for key, view in self._lay_out({key: block.shape for key, block in self._views.items()}).items():
-            rejoin(self._views[key], view)
+            rebind(self._views[key], view)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> FlatParameters:
         twin = memo[id(self)] = object.__new__(type(self))

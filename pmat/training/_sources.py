@@ -20,18 +20,18 @@ def as_source(label: str, data: Any) -> Source:
     if has_backend(data):
         source = pmat.asarray(data)
     elif isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise ValueError(f"Feed: {label} has masked cells; give them a value with .filled()")
+        raise ValueError(f"{label} has masked cells; give them a value with .filled()")
     else:
         try:
             source = np.asarray(data)
         except ValueError:
             raise ValueError(
-                f"Feed: {label} is not a rectangular array; pass several arrays as a tuple or a dict"
+                f"{label} is not a rectangular array; pass several arrays as a tuple or a dict"
             ) from None
     if source.dtype.kind not in "biuf":
-        raise TypeError(f"Feed: {label} must hold real numbers, not {source.dtype}; convert with astype()")
+        raise TypeError(f"{label} must hold real numbers, not {source.dtype}; convert with astype()")
     if not source.ndim or not len(source):
-        raise ValueError(f"Feed: {label} has no rows: its shape is {source.shape}")
+        raise ValueError(f"{label} has no rows: its shape is {source.shape}")
     return source
 
 
@@ -95,9 +95,8 @@ class Reader:
     def _gather(self, rows: NDArray[np.int64], target: Any) -> None:
         source = self._source
         if isinstance(source, pmat.PMAT) and self._table is not None:
-            self._table.slice_rows(
-                self._rows.overwrite(rows), target.reshape(len(rows), self._table.shape[1])
-            )
+            flat_target = target.reshape(len(rows), self._table.shape[1])
+            self._table.slice_rows(self._rows.overwrite(rows), flat_target)
         elif isinstance(source, pmat.PMAT):
             for position, row in enumerate(rows.tolist()):
                 target[position] = source[row]

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 import pmat
 from pmat.training import _checks
-from pmat.training._devices import backend_named, backend_of, has_backend, unmoved
+from pmat.training._devices import backend_named, backend_of, has_backend, without_transfer
 from pmat.training._stored import Stored
 
 _NAME = "SparseGradient"
@@ -27,18 +27,18 @@ class _Log:
     def entries(self) -> tuple[pmat.PMAT, pmat.PMAT]:
         return self._indices[: self.length], self._values[: self.length]
 
-    def room_for(self, count: int) -> tuple[pmat.PMAT, pmat.PMAT]:
-        """Where the next entries go. They count only once `length` takes them in."""
-        end = self.length + count
+    def append(self, indices: pmat.PMAT, *parts: pmat.PMAT, alpha: float = 1) -> None:
+        """`parts` are equally long, and together have a row for each index."""
+        start, end = self.length, self.length + indices.size
         if end > len(self._indices):
             capacity = max(end, 2 * len(self._indices))
             self._indices, self._values = [_grown(old, capacity) for old in self.entries()]
-        return self._indices[self.length : end], self._values[self.length : end]
-
-    def append(self, indices: pmat.PMAT, values: pmat.PMAT) -> None:
-        for room, given in zip(self.room_for(len(indices)), (indices, values), strict=True):
-            room.overwrite(given)
-        self.length += len(indices)
+        self._indices[start:end].reshape(indices.shape).overwrite(indices)
+        for step, part in enumerate(parts):
+            self._values[start + step * len(part) :][: len(part)].overwrite(part)
+        if alpha != 1:
+            self._values[start:end].mult(alpha, inplace=True)
+        self.length = end  # Last, so that a failure records nothing.
 
 
 def _grown(old: pmat.PMAT, rows: int) -> pmat.PMAT:
@@ -173,14 +173,14 @@ class SparseGradient(Stored):
         with _checks.named_errors(_NAME):
             indices = self._indices(idx, axis=0)
             if indices.ndim != 2:
-                raise ValueError(f"{_NAME}: the indices must have shape (batch, T), not {indices.shape}")
+                raise ValueError(f"the indices must have shape (batch, T), not {indices.shape}")
             batch, steps = indices.shape
             if not isinstance(values, list | tuple):
                 parts = list(self._shaped(values, (steps, batch, self._shape[1])))
             elif len(values) == steps:
                 parts = [self._shaped(step, (batch, self._shape[1])) for step in values]
             else:
-                raise ValueError(f"{_NAME}: the indices have {steps} steps, but the values {len(values)}")
+                raise ValueError(f"the indices have {steps} steps, but the values {len(values)}")
             return self._record(0, indices.T, parts, alpha)
 
     def add(self, other: SparseGradient) -> SparseGradient:
@@ -279,9 +279,7 @@ class SparseGradient(Stored):
     def _vector(self, idx: Any, axis: int) -> pmat.PMAT:
         indices = self._indices(idx, axis)
         if indices.ndim != 1 and (indices.ndim != 2 or 1 not in indices.shape):
-            raise ValueError(
-                f"{_NAME}: the indices must have shape (k,), (k, 1) or (1, k), not {indices.shape}"
-            )
+            raise ValueError(f"the indices must have shape (k,), (k, 1) or (1, k), not {indices.shape}")
         return indices.reshape(indices.size)
 
     def _indices(self, idx: Any, axis: int) -> pmat.PMAT:
@@ -290,7 +288,7 @@ class SparseGradient(Stored):
         if not indices.size:
             return indices if indices.dtype.kind in "iu" else indices.astype("int64")  # NumPy's [] is float.
         if indices.dtype.kind not in "iu":
-            raise TypeError(f"{_NAME}: the indices must be integers, not {indices.dtype}")
+            raise TypeError(f"the indices must be integers, not {indices.dtype}")
         if indices.device_id is None:
             extremes = [indices.mat.min(), indices.mat.max()]
         else:
@@ -300,32 +298,23 @@ class SparseGradient(Stored):
         for index in map(int, extremes):
             if not -self._shape[axis] <= index < self._shape[axis]:
                 lines = f"{self._shape[axis]} {('rows', 'columns')[axis]}"
-                raise IndexError(f"{_NAME}: index {index} is out of range for {lines}")
+                raise IndexError(f"index {index} is out of range for {lines}")
         return indices
 
     def _operand(self, data: Any) -> pmat.PMAT:
         """Host data stays on the host, since it can be copied from there with no temporary."""
-        matrix = unmoved(data)
+        matrix = without_transfer(data)
         if has_backend(data) and backend_of(matrix) != self._backend:
-            raise ValueError(
-                f"{_NAME}: the matrices are on different backends, {self._backend} and "
-                f"{backend_of(matrix)}; move one with .to()"
-            )
+            both = f"{self._backend} and {backend_of(matrix)}"
+            raise ValueError(f"the matrices are on different backends, {both}; move one with .to()")
         return matrix
 
     def _shaped(self, values: Any, shape: tuple[int, ...]) -> pmat.PMAT:
         matrix = self._operand(values)
         if matrix.shape != shape:
-            raise ValueError(f"{_NAME}: the values must have shape {shape}, not {matrix.shape}")
+            raise ValueError(f"the values must have shape {shape}, not {matrix.shape}")
         return matrix
 
     def _record(self, axis: int, indices: pmat.PMAT, parts: list[pmat.PMAT], alpha: float) -> SparseGradient:
-        alpha, log = _checks.number(_NAME, "alpha", alpha), self._logs[axis]
-        index_room, value_room = log.room_for(indices.size)
-        index_room.reshape(indices.shape).overwrite(indices)
-        for step, part in enumerate(parts):
-            value_room[step * len(part) : (step + 1) * len(part)].overwrite(part)
-        if alpha != 1:
-            value_room.mult(alpha, inplace=True)
-        log.length += indices.size
+        self._logs[axis].append(indices, *parts, alpha=_checks.number(_NAME, "alpha", alpha))
         return self

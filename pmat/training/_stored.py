@@ -1,7 +1,5 @@
 """How the training pieces are pickled and copied. Users keep pickles, so every version must stay readable."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import pmat
@@ -14,7 +12,7 @@ class Stored:
     """Is stored as the fields of `_saved`, beside its public attributes and those of a user's subclass.
 
     Every matrix that a user can hold is stored as that very object, so that pickle's memo keeps the sharing.
-    `_restore` may not keep a view of another's matrix, which its owner may yet `rejoin`.
+    `_restore` may not keep a view of another's matrix, which its owner may yet `rebind`.
     """
 
     _private: ClassVar[str] = ""
@@ -48,7 +46,7 @@ def _as_dict(state: Any) -> dict[str, Any]:
     return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else dict(state)
 
 
-def rejoin(matrix: pmat.PMAT, view: pmat.PMAT) -> None:
+def rebind(matrix: pmat.PMAT, view: pmat.PMAT) -> None:
     """Move a restored `matrix` into the memory of `view`, for everyone who holds it."""
     view.overwrite(matrix)
     pmat.PMAT.__init__(matrix, view, copy=False, name=matrix.name)

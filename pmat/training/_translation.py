@@ -1,12 +1,10 @@
 """Augmentation by random shifts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pmat
 from pmat.training import _checks
-from pmat.training._devices import backend_of, lasting, lasting_zeros
+from pmat.training._devices import backend_of, untraced, untraced_zeros
 from pmat.training._stored import Stored
 
 _NAME = "RandomTranslation"
@@ -93,16 +91,16 @@ class RandomTranslation(Stored):
             )
         offsets = self._new_offsets(images)
         # The op chooses the memory order that suits the batch.
-        self._offsets, self._crops = offsets, lasting_zeros(self._crop(images, offsets, None))
+        self._offsets, self._crops = offsets, untraced_zeros(self._crop(images, offsets, None))
 
     def _new_offsets(self, batch: pmat.PMAT) -> list[pmat.PMAT]:
-        return lasting(lambda: [pmat.zeros(batch.shape[1], "int64", backend_of(batch)) for _ in self._ranges])
+        return untraced(
+            lambda: [pmat.zeros(batch.shape[1], "int64", backend_of(batch)) for _ in self._ranges]
+        )
 
     def _crop(self, images: pmat.PMAT, offsets: list[pmat.PMAT], target: pmat.PMAT | None) -> pmat.PMAT:
-        off_x, off_y = offsets
-        return images.generate_translations(
-            self._source_w, self._target_w, off_x, off_y, target, fill=self._fill
-        )
+        x, y = offsets
+        return images.generate_translations(self._source_w, self._target_w, x, y, target, fill=self._fill)
 
     def _saved(self) -> dict[str, Any]:
         return {

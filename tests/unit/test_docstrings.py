@@ -2,16 +2,17 @@
 
 import doctest
 import functools
+import importlib.util
 import inspect
 import pydoc
 import re
-import sys
 
 import numpy as np
 import pytest
 
 import pmat
 from pmat import PMAT
+from tests.processes import output_of
 
 
 def public(name, value):
@@ -40,7 +41,7 @@ def section(text, heading):
 def test_it_is_documented_and_its_example_runs(name, tmp_path, monkeypatch):
     value = DOCUMENTED[name]
     text = inspect.getdoc(value) or ""
-    function = value.__init__ if inspect.isclass(value) else value
+    function = value.__init__ if inspect.isclass(value) else inspect.unwrap(value)
     if inspect.isfunction(function):
         signature = inspect.signature(function)
         described = re.findall(r"^    \**(\w+):", section(text, "Args"), re.MULTILINE)
@@ -49,18 +50,21 @@ def test_it_is_documented_and_its_example_runs(name, tmp_path, monkeypatch):
         assert not returns or section(text, "Returns") or section(text, "Yields")
 
     monkeypatch.chdir(tmp_path)
-    modules = dict(sys.modules)
-    names = {"pmat": pmat, "np": np, "PMAT": PMAT}
-    example = doctest.DocTestParser().get_doctest(section(text, "Example"), names, name, None, 0)
-    try:
+    if name.endswith("urbansim.install") and not importlib.util.find_spec("urbansim"):
+        pytest.skip("needs urbansim")
+    if name.endswith(".install"):  # It changes other libraries' modules for good, so it gets its own process.
+        script = f"""
+            import doctest
+            example = doctest.DocTestParser().get_doctest({section(text, "Example")!r}, {{}}, "", None, 0)
+            failed, attempted = doctest.DocTestRunner().run(example)
+            print(failed, attempted > 0)
+        """
+        assert output_of(script) == "0 True"
+    else:
+        names = {"pmat": pmat, "np": np, "PMAT": PMAT}
+        example = doctest.DocTestParser().get_doctest(section(text, "Example"), names, name, None, 0)
         failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
-    finally:
-        # `install()` puts pmat's modules under other libraries' names.
-        for key, module in list(sys.modules.items()):
-            if not key.startswith("pmat") and getattr(module, "__name__", "").startswith("pmat"):
-                sys.modules.pop(key)
-        sys.modules.update(modules)
-    assert (failed, attempted > 0) == (0, True)
+        assert (failed, attempted > 0) == (0, True)
 
 
 def test_help_shows_a_fused_functions_own_signature():
