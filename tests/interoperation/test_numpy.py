@@ -1,6 +1,6 @@
 """NumPy's functions on matrices, against NumPy itself.
 
-Adapters are written in ops that the parity suite checks on every path, so the long tables run where nothing
+They are written in ops that the parity suite checks on every path, so the long tables run where nothing
 is compiled. They also run fused, where reading a value is an error, and a sample runs on each backend.
 """
 
@@ -15,11 +15,19 @@ import pytest
 
 import pmat
 from pmat import PMAT
-from pmat._interop.numpy import ufuncs
-from pmat._interop.numpy.adapters import FUNCTIONS
+from pmat._interop import numpy as _mapping  # noqa: F401 (it declares the functions)
+from pmat._ops import spellings
+from pmat._ops.elementwise.records import UFUNCS
 from tests import paths
 from tests.interoperation.checks import assert_matrices_like, evaluate, lines, no_downloads
 from tests.processes import ROOT, output_of
+
+FUNCTIONS = [each for each in spellings.FUNCTIONS if not isinstance(each, np.ufunc)]
+ELEMENTWISE = [
+    each
+    for each in (*UFUNCS, *spellings.FUNCTIONS)
+    if isinstance(each, np.ufunc) and each.nout == 1 and each.signature is None
+]
 
 _random = np.random.default_rng(0)
 DATA = {
@@ -175,14 +183,14 @@ def test_results_stay_on_the_backend_of_the_matrix(exact_path, call):
 def test_every_adapter_is_tried_and_documented():
     source, manual = Path(__file__).read_text(), (ROOT / "docs/interoperation.md").read_text()
     assert [each.__name__ for each in FUNCTIONS if f".{each.__name__}(" not in source] == []
-    names = [each.__name__ for each in (*FUNCTIONS, *ufuncs.OPS, *ufuncs._FORMULAS)]
+    names = [each.__name__ for each in (*FUNCTIONS, *ELEMENTWISE)]
     assert [name for name in names if not re.search(rf"[`.]{name}`", manual)] == []
 
 
 SPECIAL = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -3.5, 0.49999997, 7.25, 2.0**23 + 1, 1e30, np.inf, -np.inf, np.nan]
 
 
-@pytest.mark.parametrize("ufunc", [*ufuncs.OPS, *ufuncs._FORMULAS], ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", ELEMENTWISE, ids=lambda ufunc: ufunc.__name__)
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int32", "bool"])
 def test_each_ufunc_agrees_on_special_values(plain, ufunc, dtype):
     values = np.array(SPECIAL if dtype.startswith("float") else [1, 2, 5], dtype)

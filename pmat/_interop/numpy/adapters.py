@@ -1,119 +1,210 @@
-"""The table of adapters, and what they share.
+"""Adapters for the functions whose arguments differ from an op's in more than the mapper can see."""
 
-An adapter has the parameters of NumPy's function, by name and position, but leaves out the last ones if it
-cannot honour them. While it runs, the default backend is that of the matrix which NumPy dispatched on.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Any, TypeVar
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from pmat._ir import dtypes
-from pmat._ir.dtypes import DType
-from pmat._ir.layout import Order, Shape, broadcast_shape
-from pmat._ops.manipulation import joining
-from pmat._runtime import arguments, copying, gate, transfer
-from pmat._runtime.matrix import PMAT
+from pmat._interop.numpy.mapper import checked_dtype, matrix, operand
+from pmat._ops import creation
+from pmat._ops.composing import check_cast
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import comparisons, selection
+from pmat._ops.manipulation import joining, views
+from pmat._ops.spellings import Numbers, Op, Target, Unsupported, implements
+from pmat._ops.statistical import composites, extremes, general, variance
+from pmat._runtime import arguments, copying
+from pmat._runtime.matrix import PMAT, overlap
 
-_Adapter = TypeVar("_Adapter", bound=Callable[..., Any])
-
-FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
-
-
-class Unsupported(Exception):
-    """Its text is what cannot be done, as in "with mode='wrap'". The caller adds the name and the cure."""
-
-
-def adapts(*functions: Callable[..., Any]) -> Callable[[_Adapter], _Adapter]:
-    def register(adapter: _Adapter) -> _Adapter:
-        FUNCTIONS.update(dict.fromkeys(functions, adapter))
-        return adapter
-
-    return register
-
-
-def checked_dtype(dtype: DTypeLike) -> DType:
-    try:
-        return dtypes.checked("dtype", dtype)
-    except TypeError:
-        raise Unsupported(f"with dtype {np.dtype(dtype)}") from None
+implements(np.shape)(lambda x: x.shape)
+implements(np.ndim)(lambda x: x.ndim)
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.isrealobj)(lambda x: True)
+implements(np.real)(lambda x: x)
+implements(np.imag)(creation.zeros_like)
+implements(np.isreal, dtype=bool)(creation.ones_like)
+implements(np.iscomplex, dtype=bool)(creation.zeros_like)
+implements(np.isposinf, other=math.inf)(comparisons.equal)
+implements(np.isneginf, other=-math.inf)(comparisons.equal)
+implements(np.squeeze)(lambda x, axis=None: x.squeeze(axis))
+implements(np.transpose)(lambda x, axes=None: x.transpose(axes))
 
 
-def checked_out(out: Any) -> PMAT | None:
-    if out is None or isinstance(out, PMAT):
-        return out
-    raise Unsupported(f"when the result is to be written into a host {type(out).__name__}")
+@implements(np.size)
+def size(x: PMAT, axis: Numbers = None) -> int:
+    return math.prod(x.shape[each] for each in arguments.axes("size", axis, x.shape))
 
 
-def operand(data: Any) -> Any:
-    """Something with a dtype that pmat has, or else a Python number, which takes its neighbours' dtype."""
-    if isinstance(data, PMAT | int | float):
-        return data
-    if hasattr(data, "__cuda_array_interface__"):
-        return gate.as_matrix("asarray", data)
-    if isinstance(data, list | tuple) and _holds_a_matrix(data):
-        return joining.stack(map(matrix, data))  # NumPy would download each.
-    array = np.asanyarray(data)
-    checked_dtype(array.dtype)
-    return array
+def _dtype_if_matrix(value: Any) -> Any:
+    return value.dtype if isinstance(value, PMAT) else value
 
 
-def _holds_a_matrix(items: list[Any] | tuple[Any, ...]) -> bool:
-    return any(
-        isinstance(item, PMAT) or (isinstance(item, list | tuple) and _holds_a_matrix(item)) for item in items
-    )
+implements(np.result_type)(lambda *values: np.result_type(*map(_dtype_if_matrix, values)))
+implements(np.common_type)(lambda *arrays: np.common_type(*(np.empty(0, each.dtype) for each in arrays)))
 
 
-def matrix(data: Any) -> PMAT:
-    return data if isinstance(data, PMAT) else gate.as_matrix("asarray", operand(data))
+@implements(np.can_cast)
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    return np.can_cast(_dtype_if_matrix(from_), _dtype_if_matrix(to), casting)
 
 
-def floating(x: PMAT) -> PMAT:
-    """`x` in the dtype in which NumPy takes means and norms."""
-    return x if x.dtype.kind == "f" else x.astype(dtypes.FLOAT64)
+@implements(np.shares_memory, np.may_share_memory)
+def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    if isinstance(a, PMAT) and isinstance(b, PMAT):
+        return bool(a.size and b.size) and overlap(a._storage, a._layout, b._storage, b._layout)
+    x, other = (a, b) if isinstance(a, PMAT) else (b, a)
+    return x.device_id is None and np.shares_memory(x.mat, other)
 
 
-def flat_if_no_axis(name: str, data: Any, axis: Any) -> tuple[PMAT, int]:
-    x = matrix(data)
-    return (x.reshape(-1), 0) if axis is None else (x, arguments.axis(name, axis, x.shape))
+@implements(np.where)
+def where(*operands: Data) -> PMAT:
+    if len(operands) == 1:
+        raise Unsupported("with one argument, since the result's shape would depend on the values")
+    if len(operands) != 3:
+        raise ValueError("where: give both of x and y, or neither")
+    return selection.where(*operands)
 
 
-def along(x: PMAT, axis: int, index: Any) -> PMAT:
-    return x[(*[slice(None)] * axis, index)]
+@implements(np.clip)
+def clip(
+    x: PMAT, a_min: Any = None, a_max: Any = None, target: Target = None, min: Any = None, max: Any = None
+) -> PMAT:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("clip: give the bounds as a_min and a_max, or as min and max, not both")
+    bounds = (a_min, a_max) if min is None and max is None else (min, max)
+    return x.clip(*(None if bound is None else operand(bound) for bound in bounds), target=target)
 
 
-def common_shape(name: str, *shapes: Shape) -> Shape:
-    if (shape := broadcast_shape(list(shapes))) is None:
-        raise ValueError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
-    return shape
+@implements(np.nan_to_num)
+def nan_to_num(x: PMAT, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> PMAT:
+    return x.nan_to_num(nan, posinf, neginf, inplace=not copy)
 
 
-def order_for(name: str, order: str | None, x: PMAT) -> Order:
-    """What NumPy's "C", "F", "A" or "K" means for a result that is made from `x`."""
-    letter = order.upper() if isinstance(order, str) else order
-    if letter in (None, "K"):
-        return x._layout.order
-    if letter == "A":
-        return x._layout.order if x._layout.is_dense() else "C"
-    return arguments.order(name, order)
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = None) -> None:
+    if not isinstance(dst, PMAT):
+        np.copyto(dst, np.asarray(src), casting, True if where is None else np.asarray(where))
+        return
+    source = operand(src)
+    kind = np.result_type(dst.dtype, source) if type(source) in (int, float) else np.result_type(source)
+    check_cast("copyto", kind, dst.dtype, casting)
+    if where is None:
+        # Unlike an assignment, this takes a matrix from any backend.
+        moved = source.to(dst._layout.backend.name) if isinstance(source, PMAT) else source
+        copying.assign("copyto", dst, moved)
+    else:
+        selection.where(operand(where), creation.asarray(source, dst.dtype), dst, target=dst)
 
 
-def in_order(name: str, x: PMAT, order: Order) -> PMAT:
-    return x if x._layout.is_dense(order) else transfer.copied(name, x, order=order)
+@implements(np.repeat)
+def repeat(x: PMAT, repeats: Numbers, axis: int | None = None) -> PMAT:
+    if isinstance(repeats, PMAT):
+        raise Unsupported("as the counts, which decide the shape")
+    return x.repeat(repeats, axis)
 
 
-def check_cast(name: str, source: DType, destination: DType, casting: Any) -> None:
-    if not np.can_cast(source, destination, casting):
-        raise TypeError(f"{name}: cannot cast {source} to {destination} by the rule {casting!r}")
+@implements(np.var, op=variance.var)
+@implements(np.std, op=variance.std)
+def _spread(
+    x: PMAT, axis: Numbers = None, *, op: Op, ddof: float = 0, correction: Numbers = None, **options: Any
+) -> Any:
+    if ddof and correction is not None:
+        raise ValueError(f"{op.__name__}: give ddof or correction, not both")
+    composites.check_is_float(options.get("dtype"))
+    return general.in_dtype(op, x, axis, ddof=correction or ddof, **options)
 
 
-def delivered(name: str, result: PMAT, out: Any) -> PMAT:
-    """`result`, or `out` with its values."""
-    if (target := checked_out(out)) is None:
-        return result
-    gate.check_destination(name, result._layout, target)
-    return copying.assign(name, target, result)
+@implements(np.any, op=extremes.any)
+@implements(np.all, op=extremes.all)
+def _truth(x: PMAT, axis: Numbers = None, *, op: Op, where: PMAT | None = None, **options: Any) -> Any:
+    return op(general.masked(x, where, op is extremes.all), axis, **options)
+
+
+def _joined(
+    join: Op,
+    arrays: Sequence[PMAT],
+    axis: int = 0,
+    target: Target = None,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    name = join.__name__
+    if target is not None and dtype is not None:
+        raise TypeError(f"{name}: give out or dtype, not both")
+    if dtype is not None or casting != "same_kind":
+        wanted = dtype if target is None else target.dtype
+        kind = checked_dtype(np.result_type(*arrays) if wanted is None else wanted)
+        for part in arrays:
+            check_cast(name, part.dtype, kind, casting)
+        arrays = [part.astype(kind, copy=False) for part in arrays]
+    return join(arrays, axis, target=target)
+
+
+implements(np.stack)(partial(_joined, joining.stack))
+
+
+@implements(np.concatenate)
+def concatenate(
+    arrays: Sequence[Data],
+    axis: Numbers = 0,
+    target: Target = None,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    if axis is None:
+        # Only here does NumPy let a Python number take the dtype of the result.
+        wanted: Any = dtype if target is None else target
+        kind = np.result_type(*arrays if wanted is None else [wanted])
+        arrays, axis = [_flat_beside(each, kind) for each in arrays], 0
+    return _joined(joining.concatenate, [matrix(each) for each in arrays], axis, target, dtype, casting)
+
+
+def _flat_beside(part: Any, dtype: Any) -> PMAT:
+    if type(part) in (int, float):
+        part = copying.converted("concatenate", part, None, checked_dtype(np.result_type(dtype, part)), None)
+    return matrix(part).reshape(-1)
+
+
+@implements(np.hstack, rank=1, axis=1)
+@implements(np.vstack, rank=2, axis=0)
+@implements(np.dstack, rank=3, axis=2)
+def _stacked(tup: Sequence[PMAT], rank: int, axis: int, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    parts = [views.at_least(each, rank=rank) for each in tup]
+    along = 0 if rank == 1 and parts[0].ndim == 1 else axis
+    return _joined(joining.concatenate, parts, along, None, dtype, casting)
+
+
+@implements(np.column_stack)
+def column_stack(arrays: Sequence[PMAT]) -> PMAT:
+    return joining.concatenate([x if x.ndim > 1 else views.with_rank(x, 2).T for x in arrays], 1)
+
+
+@implements(np.append)
+def append(x: PMAT, values: PMAT, axis: int | None = None) -> Any:
+    return concatenate((x, values), axis)
+
+
+@implements(np.block)
+def block(arrays: Any) -> PMAT:
+    def depth(item: Any) -> int:
+        if isinstance(item, tuple):
+            raise TypeError("block: arrange the blocks in lists, not tuples")
+        if not isinstance(item, list):
+            return 0
+        if len(depths := set(map(depth, item))) != 1:
+            raise ValueError("block: the lists must not be empty, and all blocks must lie equally deep")
+        return 1 + depths.pop()
+
+    def rank(item: Any) -> int:
+        return max(map(rank, item)) if isinstance(item, list) else np.ndim(item)
+
+    def joined(item: Any, levels: int) -> PMAT:
+        if levels:
+            return joining.concatenate([joined(each, levels - 1) for each in item], -levels)
+        return views.with_rank(matrix(item), result_rank)
+
+    levels = depth(arrays)
+    result_rank = max(levels, rank(arrays))
+    return joined(arrays, levels) if levels else matrix(arrays).copy()

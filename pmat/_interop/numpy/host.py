@@ -1,7 +1,5 @@
 """The calls that ask for a matrix's values on the host. No other call of NumPy's downloads."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any

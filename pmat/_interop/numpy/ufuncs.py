@@ -1,133 +1,84 @@
-"""Ufuncs: their calls, and the methods `reduce`, `accumulate`, `outer` and `at`."""
+"""What ufuncs have that ops lack: `where`, `dtype`, `casting` and `order`, and the methods."""
 
-from __future__ import annotations
-
-import math
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from pmat._compile.fuse import composite
-from pmat._interop.numpy import composed, products, reductions, shapes
-from pmat._interop.numpy.adapters import (
-    Unsupported,
-    check_cast,
-    checked_dtype,
-    checked_out,
-    common_shape,
-    in_order,
-    matrix,
-    operand,
-)
-from pmat._ir import dtypes
-from pmat._ir.dtypes import DType, Promotable
-from pmat._ops.elementwise import binary, selection, unary
+from pmat._interop.numpy.creation import in_order
+from pmat._ir.dtypes import BOOL, DType
+from pmat._ops.composing import check_cast, common_shape
+from pmat._ops.declaration import Data
+from pmat._ops.elementwise import formulas, selection
 from pmat._ops.elementwise.records import UFUNCS
 from pmat._ops.indexing import indices
-from pmat._ops.statistical import exponentials
-from pmat._runtime import arguments, copying
+from pmat._ops.manipulation import views
+from pmat._ops.spellings import FUNCTIONS, Op, Target, Unsupported, implements
+from pmat._runtime import copying
 from pmat._runtime.matrix import PMAT
-
-_Op = Callable[..., PMAT]
-
-OPS = UFUNCS
-
-# Their operands arrive in the dtypes that NumPy's ufunc would compute in.
-_FORMULAS: dict[np.ufunc, _Op] = {
-    np.positive: lambda x: x.copy(),
-    np.conjugate: lambda x: x.copy(),
-    np.fabs: unary.abs,
-    np.square: lambda x: x * x,
-    np.float_power: binary.pow,
-    np.exp2: lambda x: 2**x,
-    np.deg2rad: lambda x: x * (math.pi / 180),
-    np.radians: lambda x: x * (math.pi / 180),
-    np.rad2deg: lambda x: x * (180 / math.pi),
-    np.degrees: lambda x: x * (180 / math.pi),
-    np.logical_not: lambda x: x == 0,
-    np.logical_and: lambda a, b: (a != 0) & (b != 0),
-    np.logical_or: lambda a, b: (a != 0) | (b != 0),
-    np.logical_xor: lambda a, b: (a != 0) ^ (b != 0),
-    np.fmax: partial(composed.ignoring_nan, binary.maximum),
-    np.fmin: partial(composed.ignoring_nan, binary.minimum),
-    np.trunc: composed.trunc,
-    np.rint: composed.rint,
-    np.signbit: composed.signbit,
-    np.copysign: composed.copysign,
-    np.heaviside: composed.heaviside,
-    np.logaddexp: composed.logaddexp,
-}
-
-_REDUCTIONS: dict[np.ufunc, _Op] = {
-    np.add: reductions.sum,
-    np.maximum: reductions.max,
-    np.minimum: reductions.min,
-    np.fmax: reductions.nanmax,
-    np.fmin: reductions.nanmin,
-    np.logical_and: reductions.all,
-    np.logical_or: reductions.any,
-    np.logaddexp: lambda x, axis, out, keepdims=False: exponentials.logsumexp(
-        x, axis, keepdims=keepdims, target=out
-    ),
-}
 
 
 @cache
-def adapter(ufunc: np.ufunc, method: str) -> Callable[..., Any] | None:
-    if ufunc in OPS or ufunc in _FORMULAS:
-        if method == "__call__":
-            return partial(_call, ufunc)
-        if method == "outer":
-            return partial(_outer, ufunc)
-    if method == "reduce" and ufunc in _REDUCTIONS:
-        return partial(_reduce, ufunc)
-    return _OTHERS.get((ufunc, method))
+def named_op(ufunc: np.ufunc, method: str) -> tuple[str, Op | None]:
+    """The name of a ufunc's method in errors, and the op that serves it."""
+    name = f"numpy.{ufunc.__name__}" if hasattr(np, ufunc.__name__) else ufunc.__name__
+    op = UFUNCS.get(ufunc) or FUNCTIONS.get(ufunc)
+    is_elementwise = op is not None and ufunc.signature is None and ufunc.nout == 1
+    if method == "__call__":
+        return name, partial(_call, ufunc) if is_elementwise else op
+    if method == "outer" and is_elementwise:
+        return f"{name}.outer", partial(_outer, ufunc)
+    return f"{name}.{method}", FUNCTIONS.get(getattr(ufunc, method))
+
+
+def as_for_a_function(method: str, first: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """A ufunc's keywords, with one `out`, and with the axis that its methods assume."""
+    if "out" in keywords:
+        keywords["out"] = keywords["out"][0]
+    if method in ("reduce", "accumulate"):
+        keywords.setdefault("axis", 0)
+        if keywords.get("dtype") is None:
+            keywords.pop("dtype", None)
+        if method == "reduce" and (getattr(first, "shape", None) == () or isinstance(first, int | float)):
+            keywords["axis"] = None
+    return keywords
 
 
 def _call(
     ufunc: np.ufunc,
-    /,
-    *inputs: Any,
-    out: tuple[Any] = (None,),
-    where: Any = None,
+    *operands: Data,
+    target: Target = None,
+    where: Data | None = None,
     casting: Any = "same_kind",
     order: str | None = "K",
-    dtype: Any = None,
-    subok: bool = True,
+    dtype: DType | None = None,
 ) -> PMAT:
-    operands, target = [operand(each) for each in inputs], checked_out(out[0])
-    is_plain = ufunc in OPS and dtype is None and where is None and casting == "same_kind"
-    if is_plain and (target is None or any(np.shape(each) == target.shape for each in operands)):
-        result = OPS[ufunc](*operands, target=target)
+    op, is_plain = UFUNCS.get(ufunc) or FUNCTIONS[ufunc], dtype is None and casting == "same_kind"
+    fits = target is None or (ufunc in UFUNCS and target.shape in [getattr(x, "shape", ()) for x in operands])
+    if is_plain and fits and where is None:
+        result: PMAT = op(*operands, target=target)
     else:
-        result = _general_call(ufunc, operands, target, where, casting, dtype)
-    if target is not None or order is None or order.upper() in ("K", "A"):
-        return result
-    return in_order(ufunc.__name__, result, arguments.order(ufunc.__name__, order))
+        loop = None if is_plain else formulas.loop(ufunc, operands, dtype, casting)
+        result = _general_call(ufunc.__name__, op, operands, loop, target, where, casting)
+    return result if target is not None else in_order(ufunc.__name__, result, order)
 
 
 @composite
-def _general_call(
-    ufunc: np.ufunc, operands: list[Any], out: PMAT | None, where: Any, casting: Any, dtype: Any
-) -> PMAT:
-    name = ufunc.__name__
-    if ufunc in _FORMULAS or dtype is not None or casting != "same_kind":
-        loop = _loop(ufunc, operands, casting, dtype)
+def _general_call(name: str, op: Op, operands: Any, loop: Any, out: Target, where: Any, casting: Any) -> PMAT:
+    if loop is not None:
         # A comparison takes a Python integer of any size.
-        compares = ufunc in OPS and loop[-1] == dtypes.BOOL
         operands = [
-            x if compares and type(x) is int else copying.converted(name, x, None, kind, None)
-            for x, kind in zip(operands, loop, strict=False)
+            x if loop[-1] == BOOL and type(x) is int else copying.converted(name, x, None, dtype, None)
+            for x, dtype in zip(operands, loop, strict=False)
         ]
-    result = (OPS.get(ufunc) or _FORMULAS[ufunc])(*operands)
+    result: PMAT = op(*operands)
     if out is not None:
         check_cast(name, result.dtype, out.dtype, casting)
     if where is not None:
         # Without `out`, NumPy leaves the other elements undefined.
         kept = result if out is None else out
-        result = selection.where(operand(where), result.astype(kept.dtype, copy=False), kept)
+        result = selection.where(where, result.astype(kept.dtype, copy=False), kept)
     if out is None:
         return result
     if common_shape(name, result.shape, out.shape) != out.shape:
@@ -135,69 +86,26 @@ def _general_call(
     return copying.assign(name, out, result)
 
 
-def _loop(ufunc: np.ufunc, operands: list[Any], casting: Any, dtype: Any) -> list[DType]:
-    signature = (*[None] * ufunc.nin, None if dtype is None else checked_dtype(dtype))
-    types: list[Promotable] = [
-        type(each) if type(each) in (int, float) else np.result_type(getattr(each, "dtype", each))
-        for each in operands
-    ]
-    try:
-        loop = ufunc.resolve_dtypes((*types, None), signature=signature, casting=casting)
-    except TypeError as error:
-        raise TypeError(f"{ufunc.__name__}: not defined for {dtypes.describe(types)}: {error}") from None
-    return [dtypes.native_form(each) or dtypes.FLOAT32 for each in loop]
+def _outer(ufunc: np.ufunc, x: PMAT, y: PMAT, *, dtype: DType | None = None, target: Target = None) -> PMAT:
+    return _call(ufunc, x[..., *[None] * y.ndim], y, dtype=dtype, target=target)
 
 
-def _outer(ufunc: np.ufunc, a: Any, b: Any, /, out: Any = (None,), dtype: Any = None) -> PMAT:
-    left, right = matrix(a), matrix(b)
-    return _call(ufunc, left[(..., *[None] * right.ndim)], right, out=out, dtype=dtype)
+@implements(np.divmod)
+def _divmod(x: Data, y: Data) -> tuple[PMAT, PMAT]:
+    return _call(np.floor_divide, x, y), _call(np.remainder, x, y)
 
 
-def _reduce(
-    ufunc: np.ufunc, array: Any, /, axis: Any = 0, dtype: Any = None, out: Any = (None,), **options: Any
-) -> PMAT:
-    x = matrix(array)
-    if dtype is not None:
-        options["dtype"] = dtype
-    honoured = {"keepdims"} | ({"where", "initial"} if ufunc in (np.add, np.maximum, np.minimum) else set())
-    for option in options.keys() - honoured - ({"dtype"} if ufunc is np.add else set()):
-        raise Unsupported(f"with {option}=")
-    return _REDUCTIONS[ufunc](x, axis if x.ndim else None, out=checked_out(out[0]), **options)
-
-
-def _accumulate(array: Any, /, axis: int = 0, dtype: Any = None, out: Any = (None,)) -> PMAT:
-    return reductions.cumsum(array, axis, dtype, out[0])
-
-
-def _add_at(alpha: int, a: Any, index: Any, b: Any, /) -> None:
-    table = checked_out(a)
-    assert table is not None
-    if isinstance(index, tuple | slice) or table.ndim not in (1, 2):
+@implements(np.add.at, alpha=1)
+@implements(np.subtract.at, alpha=-1)
+def _add_at(target: PMAT, index: Any, values: Data, *, alpha: int) -> None:
+    if isinstance(index, tuple | slice) or target.ndim not in (1, 2):
         raise Unsupported("except with one array of indices into a vector or into the rows of a matrix")
-    chosen = _integers(table, index)
-    # A Python number takes the table's dtype.
-    values = copying.converted("at", operand(b), None, np.result_type(table.dtype, operand(b)), None)
-    rows = table if table.ndim == 2 else table[:, None]
-    spread = shapes.broadcast_to(values, chosen.shape + table.shape[1:])
-    rows.add_rows_slice(chosen.reshape(-1), spread.reshape(chosen.size, rows.shape[1]), alpha)
-
-
-def _integers(table: PMAT, index: Any) -> PMAT:
     try:
-        return indices.beside("at", table, index)
+        chosen = indices.beside("at", target, index)
     except TypeError:
         raise Unsupported("with indices that are not integers") from None
-
-
-def _divmod(a: Any, b: Any, /) -> tuple[PMAT, PMAT]:
-    return _call(np.floor_divide, a, b), _call(np.remainder, a, b)
-
-
-_OTHERS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
-    (np.add, "accumulate"): _accumulate,
-    (np.add, "at"): partial(_add_at, 1),
-    (np.subtract, "at"): partial(_add_at, -1),
-    (np.divmod, "__call__"): _divmod,
-    (np.matmul, "__call__"): lambda a, b, /, out=(None,), dtype=None: products.matmul(a, b, out[0], dtype),
-    (np.vecdot, "__call__"): products.vecdot,
-}
+    dtype = np.result_type(target.dtype, values)  # type: ignore[arg-type]
+    terms = copying.converted("at", values, None, dtype, None)
+    rows = target if target.ndim == 2 else target[:, None]
+    spread = views.broadcast_to(terms, chosen.shape + target.shape[1:])
+    rows.add_rows_slice(chosen.reshape(-1), spread.reshape(chosen.size, rows.shape[1]), alpha)

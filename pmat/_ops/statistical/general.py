@@ -1,0 +1,107 @@
+"""Reductions and running sums that also take a `dtype`, a mask `where`, or an `initial` value."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pmat._compile.fuse import composite
+from pmat._ir.dtypes import FLOAT32, FLOAT64, DType
+from pmat._ops import creation
+from pmat._ops.composing import delivered, flat_if_no_axis
+from pmat._ops.elementwise import binary
+from pmat._ops.manipulation import joining, views
+from pmat._ops.spellings import Op, Target, implements
+from pmat._ops.statistical import extremes, sums
+from pmat._ops.statistical.records import Axes
+from pmat._runtime import arguments, gate
+from pmat._runtime.matrix import PMAT
+
+
+def working_dtype(x: PMAT, dtype: DType | None, target: Target) -> DType | None:
+    """`dtype`, or without one that of a target which is a wider float, as in NumPy."""
+    is_wider = isinstance(target, PMAT) and (x.dtype, target.dtype) == (FLOAT32, FLOAT64)
+    return FLOAT64 if dtype is None and is_wider else dtype
+
+
+def in_dtype(
+    op: Op, x: Any, axis: Axes = None, dtype: Any = None, target: Target = None, **options: Any
+) -> Any:
+    """A reduction or scan, with both its terms and its result in `dtype`."""
+    x = gate.as_matrix("asarray", x)
+    dtype = working_dtype(x, dtype, target)
+    if dtype is None or (dtype == x.dtype and dtype.kind == "f"):
+        return op(x, axis, target=target, **options)
+    return _with_casts(op, x, axis, dtype, target, options)
+
+
+@composite
+def _with_casts(op: Op, x: PMAT, axis: Axes, dtype: DType, target: Target, options: dict[str, Any]) -> PMAT:
+    result = op(x.astype(dtype, copy=False), axis, **options).astype(dtype, copy=False)
+    return delivered(op.__name__, result, target)
+
+
+def masked(x: PMAT, where: PMAT | None, neutral: Any) -> PMAT:
+    return x if where is None else views.broadcast_to(where, x.shape).where(x, x.dtype.type(neutral))
+
+
+@implements(np.sum, np.add.reduce)
+def sum(
+    x: PMAT, axis: Axes = None, *, initial: float | None = None, where: PMAT | None = None, **options: Any
+) -> PMAT:
+    """The sum of `initial` and the elements that `where` picks. The options are those of `in_dtype`."""
+    total: PMAT = in_dtype(sums.sum, masked(x, where, 0), axis, **options)
+    return total if initial is None else total.add(total.dtype.type(initial), inplace=True)
+
+
+def _extreme(
+    op: Op,
+    choose: Op,
+    x: PMAT,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: float | None = None,
+    where: PMAT | None = None,
+    target: Target = None,
+) -> Any:
+    """The largest or smallest of `initial` and the elements that `where` picks."""
+    name = op.__name__
+    axes = arguments.axes(name, axis, x.shape)
+    is_of_nothing = 0 in [x.shape[each] for each in axes]
+    if initial is None:
+        if where is not None:
+            raise ValueError(f"{name}: where= needs initial=, for the lines that it leaves empty")
+        if is_of_nothing:
+            # Dask knows this case by NumPy's words for it.
+            raise ValueError(f"{name}: zero-size array to reduction operation, along {axes} of {x.shape}")
+        return op(x, axes, keepdims=keepdims, target=target)
+    start = x.dtype.type(initial)
+    if is_of_nothing:
+        return delivered(name, creation.full_like(x.any(axes, keepdims=keepdims), start, x.dtype), target)
+    return choose(op(masked(x, where, start), axes, keepdims=keepdims), start, target=target)
+
+
+max = implements(np.max, np.amax, np.maximum.reduce)(partial(_extreme, extremes.max, binary.maximum))
+min = implements(np.min, np.amin, np.minimum.reduce)(partial(_extreme, extremes.min, binary.minimum))
+
+
+@implements(np.cumsum, np.add.accumulate)
+def cumsum(x: PMAT, axis: int | None = None, *, dtype: DType | None = None, target: Target = None) -> Any:
+    """The running sum along `axis`, or through all elements."""
+    return in_dtype(sums.cumsum, *flat_if_no_axis("cumsum", x if x.ndim else x[None], axis), dtype, target)
+
+
+@implements(np.cumulative_sum)
+def cumulative_sum(
+    x: PMAT, *, axis: int | None = None, include_initial: bool = False, target: Target = None, **options: Any
+) -> Any:
+    """As `cumsum`, but only a vector needs no axis, and a 0 may come first."""
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"cumulative_sum: shape {x.shape} needs an axis")
+    if not include_initial:
+        return cumsum(x, axis, target=target, **options)
+    totals = cumsum(x, axis, **options)
+    shape = list(totals.shape)
+    shape[axis or 0] = 1
+    return joining.concatenate([creation.zeros(shape, totals.dtype), totals], axis or 0, target=target)
