@@ -187,6 +187,20 @@ def test_every_adapter_is_tried_and_documented():
     assert [name for name in names if not re.search(rf"[`.]{name}`", manual)] == []
 
 
+def test_one_declaration_maps_numpys_arguments_to_an_op(plain, monkeypatch):
+    def product(x: PMAT, axis: int | None = None, *, keepdims: bool = False, target: PMAT | None = None):
+        return x.log().sum(axis, keepdims=keepdims).exp(target=target)
+
+    monkeypatch.setitem(spellings.FUNCTIONS, np.prod, None)  # So that the declaration is undone.
+    spellings.implements(np.prod)(product)
+    host, out = np.abs(HOST), pmat.empty((1, 4))
+    assert np.prod(host, PMAT(0), None, out, True) is out
+    assert_matrices_like(out, host.prod(0, keepdims=True))
+    assert_matrices_like(np.prod(a=PMAT(host), axis=1, dtype="float32"), host.prod(1, "float32"))
+    with pytest.raises(TypeError, match=r"^numpy\.prod: not supported for a PMAT with initial="):
+        np.prod(out, initial=2)
+
+
 SPECIAL = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -3.5, 0.49999997, 7.25, 2.0**23 + 1, 1e30, np.inf, -np.inf, np.nan]
 
 
@@ -268,6 +282,8 @@ def test_a_chain_of_numpys_functions_fuses(plain):
         ("np.add(x, 1j)", "add", " with dtype complex128"),
         ("np.zeros_like(x, 'float16')", "zeros_like", " with dtype float16"),
         ("np.pad(x, 1, 'median')", "pad", " with mode='median'"),
+        ("np.pad(x, 1, subok=True)", "pad", " with subok="),
+        ("np.zeros_like(x, device='cpu')", "zeros_like", " with device="),
         ("np.linalg.norm(x, 2)", "linalg.norm", " with ord=2"),
         ("np.repeat(v, k)", "repeat", " as the counts"),
         ("np.split(HOST, k)", "split", " as the places"),

@@ -1,8 +1,7 @@
-"""Adapters for the functions whose arguments differ from an op's in more than the mapper can see."""
+"""NumPy's names for ops that `import pmat` loads, and adapters where the arguments differ."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,16 @@ from pmat._ops.declaration import Data
 from pmat._ops.elementwise import comparisons, selection
 from pmat._ops.manipulation import joining, views
 from pmat._ops.spellings import Numbers, Op, Target, Unsupported, implements
-from pmat._ops.statistical import composites, extremes, general, variance
+from pmat._ops.statistical import composites, exponentials, extremes, general, sums, variance
 from pmat._runtime import arguments, copying
 from pmat._runtime.matrix import PMAT, overlap
 
+implements(np.mean)(sums.mean)
+implements(np.argmin)(extremes.argmin)
+implements(np.argmax)(extremes.argmax)
+implements(np.logical_or.reduce)(extremes.any)
+implements(np.logical_and.reduce)(extremes.all)
+implements(np.logaddexp.reduce)(exponentials.logsumexp)
 implements(np.shape)(lambda x: x.shape)
 implements(np.ndim)(lambda x: x.ndim)
 implements(np.iscomplexobj)(lambda x: False)
@@ -122,43 +127,30 @@ def _truth(x: PMAT, axis: Numbers = None, *, op: Op, where: PMAT | None = None, 
     return op(general.masked(x, where, op is extremes.all), axis, **options)
 
 
-def _joined(
-    join: Op,
-    arrays: Sequence[PMAT],
-    axis: int = 0,
-    target: Target = None,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-) -> Any:
-    name = join.__name__
-    if target is not None and dtype is not None:
-        raise TypeError(f"{name}: give out or dtype, not both")
-    if dtype is not None or casting != "same_kind":
-        wanted = dtype if target is None else target.dtype
-        kind = checked_dtype(np.result_type(*arrays) if wanted is None else wanted)
-        for part in arrays:
-            check_cast(name, part.dtype, kind, casting)
-        arrays = [part.astype(kind, copy=False) for part in arrays]
-    return join(arrays, axis, target=target)
-
-
-implements(np.stack)(partial(_joined, joining.stack))
-
-
 @implements(np.concatenate)
-def concatenate(
+@implements(np.stack, join=joining.stack)
+def _joined(
     arrays: Sequence[Data],
     axis: Numbers = 0,
     target: Target = None,
     dtype: Any = None,
     casting: Any = "same_kind",
+    join: Op = joining.concatenate,
 ) -> Any:
-    if axis is None:
+    name, wanted = join.__name__, dtype if target is None else target.dtype
+    if target is not None and dtype is not None:
+        raise TypeError(f"{name}: give out or dtype, not both")
+    if axis is None and join is joining.concatenate:
         # Only here does NumPy let a Python number take the dtype of the result.
-        wanted: Any = dtype if target is None else target
         kind = np.result_type(*arrays if wanted is None else [wanted])
         arrays, axis = [_flat_beside(each, kind) for each in arrays], 0
-    return _joined(joining.concatenate, [matrix(each) for each in arrays], axis, target, dtype, casting)
+    parts = [matrix(each) for each in arrays]
+    if dtype is not None or casting != "same_kind":
+        kind = checked_dtype(np.result_type(*parts) if wanted is None else wanted)
+        for part in parts:
+            check_cast(name, part.dtype, kind, casting)
+        parts = [part.astype(kind, copy=False) for part in parts]
+    return join(parts, axis, target=target)
 
 
 def _flat_beside(part: Any, dtype: Any) -> PMAT:
@@ -173,7 +165,7 @@ def _flat_beside(part: Any, dtype: Any) -> PMAT:
 def _stacked(tup: Sequence[PMAT], rank: int, axis: int, dtype: Any = None, casting: Any = "same_kind") -> Any:
     parts = [views.at_least(each, rank=rank) for each in tup]
     along = 0 if rank == 1 and parts[0].ndim == 1 else axis
-    return _joined(joining.concatenate, parts, along, None, dtype, casting)
+    return _joined(parts, along, None, dtype, casting)
 
 
 @implements(np.column_stack)
@@ -183,7 +175,7 @@ def column_stack(arrays: Sequence[PMAT]) -> PMAT:
 
 @implements(np.append)
 def append(x: PMAT, values: PMAT, axis: int | None = None) -> Any:
-    return concatenate((x, values), axis)
+    return _joined((x, values), axis)
 
 
 @implements(np.block)

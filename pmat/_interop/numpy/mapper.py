@@ -63,6 +63,11 @@ def _target(out: Any) -> PMAT | None:
     raise Unsupported(f"when the result is to be written into a host {type(out).__name__}")
 
 
+def _no_device(device: object) -> None:
+    if device is not None:
+        raise Unsupported("with device=")
+
+
 def _unless_none(read: Op) -> Op:
     return lambda value: None if value is None else read(value)
 
@@ -80,6 +85,8 @@ _READERS: dict[Any, Op] = {
 }
 # These are read before the op runs, since one that fuses could not.
 _NUMBERS = (int, int | None, float, float | None, Axes, Numbers)
+# No op needs these. NumPy has checked that its function has them, unless that takes any keyword.
+_DROPPED: dict[str | int, tuple[str, Op]] = {"subok": ("", lambda subok: None), "device": ("", _no_device)}
 
 
 @cache
@@ -91,7 +98,7 @@ def _mapped(name: str, function: Op, op: Op) -> Op:
     theirs = list(inspect.signature(function).parameters) if is_python else spelt
 
     # For each of NumPy's names and positions, the op's parameter and the function that reads the value.
-    routes: dict[str | int, tuple[str, Op]] = {"subok": ("", bool), "device": ("", _no_device)}
+    routes = {} if "kwargs" in theirs else dict(_DROPPED)
     read_each = None
     for place, (key, parameter) in enumerate(zip(spelt, ours.values(), strict=True)):
         kind = parameter.annotation
@@ -121,11 +128,6 @@ def _mapped(name: str, function: Op, op: Op) -> Op:
         return op(*map(read_each, arguments), **passed) if read_each else op(**passed)
 
     return mapped
-
-
-def _no_device(device: object) -> None:
-    if device is not None:
-        raise Unsupported("with device=")
 
 
 def call(name: str, function: Op, op: Op | None, x: PMAT, arguments: Any, keywords: dict[str, Any]) -> Any:

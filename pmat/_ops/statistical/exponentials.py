@@ -19,7 +19,6 @@ from pmat._ir.layout import Shape
 from pmat._ir.program import Function, LineFunction, Step, evaluate
 from pmat._ops.declaration import Data, Declaration
 from pmat._ops.elementwise.records import RECORDS
-from pmat._ops.spellings import implements
 from pmat._ops.statistical.records import REDUCTIONS, Axes, reduction, scan
 from pmat._ops.statistical.sums import float_sum, sum_error
 from pmat._runtime.matrix import PMAT
@@ -46,7 +45,6 @@ def _log_total_error(lines: Lines) -> Any:
     return float(np.finfo(lines.result.dtype).eps) * (16 + 2 * math.log(lines.length)) + lines.adding(1)
 
 
-@implements(np.logaddexp.reduce)
 @reduction(
     "pm::LogSumExp<{result}>",
     _logsumexp,

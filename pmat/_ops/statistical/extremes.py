@@ -11,7 +11,6 @@ import numpy as np
 from pmat._ir.dtypes import BOOL, INT64, HostArray
 from pmat._ir.layout import Shape
 from pmat._ops.declaration import Data
-from pmat._ops.spellings import implements
 from pmat._ops.statistical.records import Axes, reduction
 from pmat._runtime.matrix import PMAT
 
@@ -59,7 +58,6 @@ def _position(find: Any, x: HostArray, axes: Shape, ddof: float) -> Any:
 _search = partial(reduction, result_dtype=lambda _: INT64, positional=True, has_run_kernel=True)
 
 
-@implements(np.argmin)
 @_search("pm::Position<pm::Lowest<{source}>, {index}>", partial(_position, np.argmin))
 def argmin(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
     """The position of the first NaN, or else of the first smallest element, counted in C order.
@@ -70,7 +68,6 @@ def argmin(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT |
     """
 
 
-@implements(np.argmax)
 @_search("pm::Position<pm::Highest<{source}>, {index}>", partial(_position, np.argmax))
 def argmax(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
     """The position of the first NaN, or else of the first largest element, counted in C order.
@@ -84,7 +81,6 @@ def argmax(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT |
 _truth = partial(reduction, result_dtype=lambda _: BOOL)
 
 
-@implements(np.logical_or.reduce)
 @_truth("pm::Extreme<pm::Highest<bool>>", lambda x, axes, _: x.any(axes, keepdims=True), of_nothing=False)
 def any(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
     """Whether any element is not 0.
@@ -95,7 +91,6 @@ def any(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | No
     """
 
 
-@implements(np.logical_and.reduce)
 @_truth("pm::Extreme<pm::Lowest<bool>>", lambda x, axes, _: x.all(axes, keepdims=True), of_nothing=True)
 def all(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | None = None) -> PMAT:
     """Whether no element is 0.

@@ -14,7 +14,6 @@ from pmat._ir.bounds import Lines
 from pmat._ir.dtypes import DType, HostArray
 from pmat._ir.layout import Shape
 from pmat._ops.declaration import Data
-from pmat._ops.spellings import implements
 from pmat._ops.statistical.records import Axes, reduction, scan
 from pmat._runtime.matrix import PMAT
 
@@ -77,7 +76,6 @@ def sum(x: Data, axis: Axes = None, *, keepdims: bool = False, target: PMAT | No
     """
 
 
-@implements(np.mean)
 @reduction(
     "pm::Mean<{result}>",
     rescaling(lambda x, axes, _: float_sum(x, axes) / math.prod(x.shape[axis] for axis in axes)),
