@@ -23,6 +23,7 @@ from pmat._ops.indexing import gathering, getitem, scattering
 from pmat._ops.manipulation import repeating
 from pmat._ops.statistical import exponentials, extremes, sums, variance
 from pmat._ops.statistical.records import Axes
+from pmat._process.forking import no_fork
 from pmat._runtime import arguments, copying, dlpack, foreign, tracing, transfer, views
 from pmat._runtime.matrix import Matrix, view
 from pmat.backends import _selection
@@ -547,9 +548,9 @@ class PMAT(Operators):
         """
         if dtype is None:
             return sums.sum(self, axis, keepdims=keepdims, target=target)
-        from pmat._interop.numpy.reductions import sum_in
-
-        return sum_in(dtypes.checked("sum", dtype), self, axis, keepdims, target)
+        with no_fork:  # It fuses, and the compiler loads on first use.
+            from pmat._ops.statistical import general
+        return general.sum(self, axis, keepdims=keepdims, dtype=dtypes.checked("sum", dtype), target=target)
 
     exp = unary.exp
     log = unary.log

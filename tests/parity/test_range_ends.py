@@ -115,6 +115,7 @@ def test_the_forms_that_skip_nan_agree_too(path, name, op):
         (lambda x: np.average(x, weights=[2.0, 6.0]), [1e308, 1e308], 1e308),
         (lambda x: np.average(x, weights=[2.0**1023] * 2), [1.0, 2.0], 1.5),
         (lambda x: np.average(x, weights=[2.0**-700] * 2), [2.0**-700, 3 * 2.0**-700], 2.0**-699),
+        (lambda x: np.average(x, weights=[0.0, 3.0]), [1e300, 2.0**-1000], 2.0**-1000),
         (lambda x: np.linalg.norm(x, 3), [1e200, 1], 1e200),
         (lambda x: np.linalg.norm(x, -3), [1e-200, 1], 1e-200),
     ],

@@ -38,6 +38,10 @@ def count_nonzero(x: PMAT, axis: Axes = None, *, keepdims: bool = False) -> PMAT
     return (x != 0).sum(axis, keepdims=keepdims)
 
 
+def _unit_of(x: PMAT, axes: Axes) -> Any:
+    return unary.binade(x.abs().max(axes, keepdims=True)) if x.size else 1
+
+
 @implements(np.average)
 @composite
 def average(
@@ -55,11 +59,13 @@ def average(
         extents = [extent if each in axes else 1 for each, extent in enumerate(x.shape)]
         weights = weights.transpose(np.argsort(axes).tolist()).reshape(extents)
     weights = weights.astype(np.result_type(x.dtype, weights.dtype), copy=False)
-    # Powers of two change no digit, and keep the products and their sums in range.
-    x_unit, unit = (unary.binade(m.abs().max(axes, keepdims=True)) if x.size else 1 for m in (x, weights))
-    total = (weights / unit).sum(axes, keepdims=True)
-    result = (x / x_unit * (weights / unit)).sum(axes, keepdims=True) / total * x_unit
-    results = [result, creation.full_like(result, total * unit)] if returned else [result]
+    # Powers of two change no digit, and keep the products and their sums in range. Each product is written
+    # out where it is used, so that none is stored.
+    unit = _unit_of(weights, axes)
+    total = (weights / unit * 0.5).sum(axes, keepdims=True)
+    product_unit = _unit_of(x * (weights / unit * 0.5), axes)
+    result = (x * (weights / unit * 0.5) / product_unit).sum(axes, keepdims=True) / total * product_unit
+    results = [result, creation.full_like(result, total * 2 * unit)] if returned else [result]
     first, *others = (each if keepdims else each.squeeze(axes) for each in results)
     return (first, *others) if returned else first
 
