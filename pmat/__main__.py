@@ -60,7 +60,7 @@ def _device(index: int) -> str:
     handle, compiler = backend.device.handle, backend.device.compiler
     return (
         f"{handle.name()}, {handle.total_memory() / 2**30:.0f} GiB, {compiler.target}, "
-        f"NVRTC {compiler.version[0]}.{compiler.version[1]}, cuBLAS {_state(lambda: backend.cublas.version)}"
+        f"NVRTC {compiler.version[0]}.{compiler.version[1]}, cuBLAS {_state(backend.device.cublas_version)}"
     )
 
 
@@ -68,7 +68,7 @@ def _binding() -> str:
     """Only one that was asked for has to load, and only where there is a GPU."""
     name = environment.blas_name()
     if name != "nvmath" and "cuda" in pmat.available_backends():
-        _gpu(0).cublas  # noqa: B018 (loads it)
+        _gpu(0).device.cublas  # noqa: B018 (loads it)
     return name
 
 

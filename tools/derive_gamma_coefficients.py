@@ -1,7 +1,7 @@
-"""Derive the polynomials behind gamma and lgamma, and write them out for C++ and for NumPy.
+"""Derive the polynomials behind gamma and lgamma, and write the header that C++ and NumPy read.
 
-python -m tools.derive_gamma_coefficients            rewrite both files
-python -m tools.derive_gamma_coefficients --check    fail if either differs from what is derived
+python -m tools.derive_gamma_coefficients            rewrite the header
+python -m tools.derive_gamma_coefficients --check    fail if the header differs from what is derived
 """
 
 from __future__ import annotations
@@ -22,10 +22,7 @@ from tools.derive_coefficients import (
     write_or_check,
 )
 
-HEADER, MODULE = (
-    Path("cuda_src/math/gamma_coefficients.h"),
-    Path("pmat/_ops/elementwise/gamma_coefficients.py"),
-)
+HEADER = Path("cuda_src/math/gamma_coefficients.h")
 NOTICE = "Written by tools/derive_gamma_coefficients.py: change that script, not this file."
 
 LEAST_STIRLING = 8
@@ -66,19 +63,12 @@ def polynomials() -> list[Polynomial]:
 def derive() -> dict[Path, str]:
     constants = {"slope_at_two": 1 - mp.euler, "log_root_two_pi": mp.log(2 * mp.pi) / 2}
     members = [f"constexpr int least_stirling = {LEAST_STIRLING};"]
-    module = [f'"""The numbers in {HEADER.name}, highest power first.', "", NOTICE, '"""', ""]
-    module.append(f"LEAST_STIRLING = {LEAST_STIRLING}")
     for name, value in constants.items():
         members += [
             f"constexpr f64 {part} = {F64.literal(x)};" for part, x in split(name, value, F64).items()
         ]
-        module.append(f"{name.upper()} = {float(value)}")
-    definitions = ["\n".join(members)]
-    for polynomial in polynomials():
-        coefficients, error = fit(polynomial)
-        definitions.append(render_polynomial(polynomial, coefficients, error))
-        module += [f"{polynomial.name.upper()} = (", *(f"    {float(c)}," for c in coefficients[::-1]), ")"]
-    return {HEADER: render_header(f"// {NOTICE}", definitions), MODULE: "\n".join(module) + "\n"}
+    functions = (render_polynomial(each, *fit(each)) for each in polynomials())
+    return {HEADER: render_header(f"// {NOTICE}", ["\n".join(members), *functions])}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
-"""Derive the polynomials behind normal draws, and write them out for C++ and for NumPy.
+"""Derive the polynomials behind normal draws, and write the header that C++ and NumPy read.
 
-python -m tools.derive_normal_coefficients            rewrite both files
-python -m tools.derive_normal_coefficients --check    fail if either differs from what is derived
+python -m tools.derive_normal_coefficients            rewrite the header
+python -m tools.derive_normal_coefficients --check    fail if the header differs from what is derived
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from tools.derive_coefficients import (
     F32,
@@ -26,11 +25,8 @@ from tools.derive_coefficients import (
     write_or_check,
 )
 
-HEADER, MODULE = Path("cuda_src/ops/normal_coefficients.h"), Path("pmat/_ops/random/normal_coefficients.py")
+HEADER = Path("cuda_src/ops/normal_coefficients.h")
 NOTICE = "Written by tools/derive_normal_coefficients.py: change that script, not this file."
-
-Fitted: TypeAlias = tuple[Polynomial, list[Real], Real]
-"""The coefficients, lowest power first, and the error that they leave."""
 
 
 def sine_ratio(z: Real) -> Real:
@@ -95,31 +91,9 @@ def render_function(polynomial: Polynomial, coefficients: list[Real], error: Rea
     )
 
 
-def render_module(fitted: Sequence[Fitted]) -> str:
-    lines = [
-        f'"""The numbers in {HEADER.name}, by the size of the float in bytes, highest power first.',
-        "",
-        NOTICE,
-        '"""',
-        "",
-    ]
-    for name, values in {"LN2": {F32: mp.ln2, F64: mp.ln2}, "LEAST_MANTISSA": LEAST_MANTISSA}.items():
-        lines.append(f"{name} = {{4: {float(F32.round(values[F32]))}, 8: {float(F64.round(values[F64]))}}}")
-    for name in dict.fromkeys(polynomial.name for polynomial, _, _ in fitted):
-        lines.append(f"{name.upper()} = {{")
-        for polynomial, coefficients, _ in fitted:
-            if polynomial.name == name:
-                lines.append(f"    {4 if polynomial.format == F32 else 8}: (")
-                lines += [f"        {float(coefficient)}," for coefficient in reversed(coefficients)]
-                lines.append("    ),")
-        lines.append("}")
-    return "\n".join(lines) + "\n"
-
-
 def derive() -> dict[Path, str]:
-    fitted = [(each, *fit(each)) for number_format in (F32, F64) for each in polynomials(number_format)]
-    header = render_header(f"// {NOTICE}", (render_function(*each) for each in fitted))
-    return {HEADER: header, MODULE: render_module(fitted)}
+    functions = (render_function(each, *fit(each)) for each in (*polynomials(F32), *polynomials(F64)))
+    return {HEADER: render_header(f"// {NOTICE}", functions)}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -46,7 +46,7 @@ template <class T> PM_FN void store(void* to, T value) { __builtin_memcpy(to, &v
 template <class T> PM_FN T read_word(const char* words, int index) { return load<T>(words + 8 * index); }
 
 PM_FN i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
-PM_FN i64 pieces(i64 total, i64 piece) { return (total + piece - 1) / piece; }
+PM_FN i64 ceil_div(i64 total, i64 piece) { return (total + piece - 1) / piece; }
 
 // An axis's extent, and each operand's stride along it in elements.
 template <int Operands> struct Axis { i64 extent, strides[Operands]; };

@@ -49,11 +49,11 @@ template <class T, class Target, class Source, class Weight>
 void correlate(const void* fixed, const char* words) {
     const auto& table = *(const CorrelateTable*)fixed;
     const Correlation job = table.job;
-    const i64 tiles_along = pieces(job.extents.fast, tile_length);
+    const i64 tiles_along = ceil_div(job.extents.fast, tile_length);
     // A block holds whole rows of the weights or part of one, so that blocks keep the order.
     const i64 block_rows = job.columns <= block_side ? block_side : 1;
 
-    table.threads.for_each(tiles_along * pieces(job.extents.slow, tile_lines), [=](i64 task) {
+    table.threads.for_each(tiles_along * ceil_div(job.extents.slow, tile_lines), [=](i64 task) {
         const BySpeed<i64> corner{task % tiles_along * tile_length, task / tiles_along * tile_lines};
         const i64 length = smaller(tile_length, job.extents.fast - corner.fast);
         const i64 lines = smaller(tile_lines, job.extents.slow - corner.slow);

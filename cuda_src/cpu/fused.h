@@ -35,14 +35,14 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
 
     const Table& table;
     const char* words;
-    Stretch<sides> bundle;
+    Chunk<sides> bundle;
     i64 first_piece, end_piece;
     F f;
 
     // One piece of a bundle always fits; pmat/backends/_numpy/lines.py keeps to that.
-    using Kept = typename F::Kept;
-    static constexpr i64 most_kept = F::keeping_phase < F::phases ? workspace_bytes / sizeof(Kept) : 1;
-    Kept unused, *const kept = most_kept > 1 ? (Kept*)table.threads.workspace() : &unused;
+    using Cached = typename F::Cached;
+    static constexpr i64 cache_size = F::caching_phase < F::phases ? workspace_bytes / sizeof(Cached) : 1;
+    Cached unused, *const cache = cache_size > 1 ? (Cached*)table.threads.workspace() : &unused;
 
     PM_FN i64 lines() const { return Along ? 1 : bundle.count; }
 
@@ -53,30 +53,30 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
         }(Operand::open(table, words, bundle.at)...);
     }
 
-    // The body takes the number of rows, the place of each element's kept value, whether that is to be
-    // recalled, and the operands.
+    // The body takes the number of rows, the place of each element's cached value, whether that is filled,
+    // and the operands.
     template <int Number, class Body> PM_FN void for_each_piece(Body body) {
-        const bool all_fit = table.line_length * lines() <= most_kept;
-        i64 kept_so_far = 0;
+        const bool all_fit = table.line_length * lines() <= cache_size;
+        i64 filled = 0;
         for (i64 index = first_piece; index < end_piece; ++index) {
-            Stretch<sides> piece = piece_at(table, index);
+            Chunk<sides> piece = piece_at(table, index);
             for (int side = 0; side < sides; ++side) piece.at.of[side] += bundle.at.of[side];
             const auto place =
-                [start = kept + kept_so_far, width = lines()](i64 row, i64 line)
-                    PM_INLINE -> auto& { return start[most_kept > 1 ? row * width + line : 0]; };
-            if (Number > F::keeping_phase && all_fit)
-                body(piece.count, place, Flag<(Number > F::keeping_phase)>(),
+                [start = cache + filled, width = lines()](i64 row, i64 line)
+                    PM_INLINE -> auto& { return start[cache_size > 1 ? row * width + line : 0]; };
+            if (Number > F::caching_phase && all_fit)
+                body(piece.count, place, Flag<(Number > F::caching_phase)>(),
                      Operand::open(table, words, piece.at)...);
             else body(piece.count, place, Flag<false>(), Operand::open(table, words, piece.at)...);
-            if (all_fit) kept_so_far += piece.count * lines();
+            if (all_fit) filled += piece.count * lines();
         }
     }
 
-    template <int Number, class R = ReducerOf<F, Number>> PM_FN void sum_up(typename R::State* states) {
+    template <int Number, class R = ReducerOf<F, Number>> PM_FN void summarise(typename R::State* states) {
         for (i64 line = 0; line < lines(); ++line) states[line] = R::empty();
-        for_each_piece<Number>([&](i64 rows, auto place, auto recalls, const auto... operand) PM_INLINE {
+        for_each_piece<Number>([&](i64 rows, auto place, auto is_cached, const auto... operand) PM_INLINE {
             const auto value = [&](i64 row, i64 line) PM_INLINE {
-                return (typename R::Value)f.term(Phase<Number>(), line, place(row, line), recalls.value,
+                return (typename R::Value)f.term(Phase<Number>(), line, place(row, line), is_cached.value,
                                                  operand(row, line)...);
             };
             Pieces<R, Along, widest> pieces(rows, lines());
@@ -85,16 +85,17 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
         });
     }
 
-    template <int Number, class R = ReducerOf<F, Number>> PM_FN void settle(const typename R::State* states) {
+    template <int Number, class R = ReducerOf<F, Number>>
+    PM_FN void finish_phase(const typename R::State* states) {
         for_each_line([&](i64 line, auto&&... values) PM_INLINE {
-            f.settle(Phase<Number>(), line, states[line], table.line_length, values...);
+            f.finish_phase(Phase<Number>(), line, states[line], table.line_length, values...);
         });
     }
 
     template <int Number> PM_FN void run_phases() {
         typename ReducerOf<F, Number>::State states[widest];
-        sum_up<Number>(states);
-        settle<Number>(states);
+        summarise<Number>(states);
+        finish_phase<Number>(states);
         if constexpr (Number + 1 < F::phases) run_phases<Number + 1>();
     }
 
@@ -107,10 +108,10 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
 
     PM_FN void write_elements() {
         if constexpr (F::writes_elements) {
-            for_each_piece<F::phases>([&](i64 rows, auto place, auto recalls,
+            for_each_piece<F::phases>([&](i64 rows, auto place, auto is_cached,
                                           const auto... operand) PM_INLINE {
                 for_each_element<Along>(rows, lines(), [&](i64 row, i64 line) PM_INLINE {
-                    f.write_elements(line, place(row, line), recalls.value, operand(row, line)...);
+                    f.write_elements(line, place(row, line), is_cached.value, operand(row, line)...);
                 });
             });
         }
@@ -142,12 +143,12 @@ template <template <int> class Program, bool Along, class... Operand> struct Fus
         auto* const partials = read_word<typename R::State*>(words, sizeof...(Operand));
         table.threads.for_each(table.bundles * table.segments, [&](i64 task) {
             FusedLines job(table, words, task % table.bundles, task / table.bundles);
-            job.template sum_up<0>(partials + task * table.bundle_width);
+            job.template summarise<0>(partials + task * table.bundle_width);
             job.write_elements();
         });
         for (i64 index = 0; index < table.bundles; ++index) {
             FusedLines job(table, words, index, 0);
-            job.template settle<0>(merge_segments<R>(table, partials, index, job.lines()));
+            job.template finish_phase<0>(merge_segments<R>(table, partials, index, job.lines()));
             job.write_lines();
         }
     }

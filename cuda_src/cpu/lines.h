@@ -9,8 +9,9 @@
 
 namespace pm {
 
-// The most lines in a bundle. pmat/backends/_numpy/lines.py keeps to them.
-constexpr int widest_bundle = 1024, widest_fused_bundle = 256;
+// The most lines in a bundle.
+constexpr int widest_bundle = 1024;
+constexpr int widest_fused_bundle = 256;
 
 // With two sides, each axis has the source's stride, then the target's. Along a line that is reduced, the
 // second counts positions instead.
@@ -25,26 +26,26 @@ template <int Sides> struct LineTable {
     PM_FN const Axis<Sides>& in_line() const { return axes[kept_rank]; }
 };
 
-template <int Sides> struct Stretch {
+template <int Sides> struct Chunk {
     Offsets<Sides> at;
     i64 count;
 };
 
 // Bundle number `index`: where its first line starts, and how many lines it has.
-template <int Sides> PM_FN Stretch<Sides> bundle_at(const LineTable<Sides>& table, i64 index) {
+template <int Sides> PM_FN Chunk<Sides> bundle_at(const LineTable<Sides>& table, i64 index) {
     const i64 extent = table.between_lines().extent;
-    const i64 in_axis = table.kept_rank == 1 ? table.bundles : pieces(extent, table.bundle_width);
+    const i64 in_axis = table.kept_rank == 1 ? table.bundles : ceil_div(extent, table.bundle_width);
     const i64 first = (table.kept_rank == 1 ? index : index % in_axis) * table.bundle_width;
-    Stretch<Sides> bundle{{}, smaller(table.bundle_width, extent - first)};
+    Chunk<Sides> bundle{{}, smaller(table.bundle_width, extent - first)};
     bundle.at.step(table.between_lines(), first);
     if (table.kept_rank > 1) bundle.at.walk(table.axes + 1, table.kept_rank - 1, index / in_axis);
     return bundle;
 }
 
 // Piece number `index` of a line. The other reduced axes go fastest, because they may share cache lines.
-template <int Sides> PM_FN Stretch<Sides> piece_at(const LineTable<Sides>& table, i64 index) {
+template <int Sides> PM_FN Chunk<Sides> piece_at(const LineTable<Sides>& table, i64 index) {
     const i64 extent = table.in_line().extent;
-    Stretch<Sides> piece{};
+    Chunk<Sides> piece{};
     if (table.reduced_rank > 1) {
         const i64 runs = table.line_length / extent;
         piece.at.walk(&table.in_line() + 1, table.reduced_rank - 1, index % runs);
@@ -123,7 +124,7 @@ template <class R, bool Along, class Values>
 PM_FN void fold_pivots(i64 rows, i64 lines, typename R::Pivot* pivots, const Values& values) {
     using Pivot = typename R::Pivot;
     fold<Along>(
-        rows, lines, pivots, R::no_pivot(), [](Pivot a, Pivot b) { return R::widen(a, b); },
+        rows, lines, pivots, R::no_pivot(), [](Pivot a, Pivot b) { return R::join_pivots(a, b); },
         [&](i64 row, i64 line) PM_INLINE { return (Pivot)values(row, line); });
 }
 
@@ -156,7 +157,8 @@ template <class R, bool Along, int Widest> struct Pieces {
     template <class Values> PM_FN bool fold(i64 first, i64 step, const State* so_far, const Values& value) {
         if constexpr (R::has_pivot) {
             fold_pivots<R, Along>(rows, lines, pivots, value);
-            for (i64 line = 0; line < lines; ++line) pivots[line] = R::settle(pivots[line], rows, so_far[line]);
+            for (i64 line = 0; line < lines; ++line)
+                pivots[line] = R::finish_pivot(pivots[line], rows, so_far[line]);
         }
         if constexpr (Along && is_search<R>) {
             // Most pieces hold no new extreme, and need no second pass.

@@ -68,8 +68,8 @@ template <class Program, class... Operand> void map(const void* fixed, const cha
     constexpr int operands = sizeof...(Operand);
     const auto& table = *(const MapTable<operands>*)fixed;
     const Axis<operands>&columns = table.axes[0], &rows = table.axes[1];
-    const i64 tiles_across = pieces(columns.extent, table.tile_columns);
-    const i64 tiles_down = pieces(rows.extent, table.tile_rows);
+    const i64 tiles_across = ceil_div(columns.extent, table.tile_columns);
+    const i64 tiles_down = ceil_div(rows.extent, table.tile_rows);
 
     // What is updated in place has been read into the cache anyway.
     const auto is_target = [&](int slot) { return read_word<u64>(words, slot) == read_word<u64>(words, 0); };

@@ -6,7 +6,7 @@
 
 namespace pm {
 
-constexpr int widest_block = 2048;  // pmat/backends/_numpy/products.py keeps to it.
+constexpr int widest_block = 2048;
 constexpr int most_streams = 12;
 
 struct MatvecTable {
@@ -19,7 +19,7 @@ struct MatvecTable {
 template <class T>
 PM_FN void add_scaled_rows(const MatvecTable& table, const T* matrix, const T* vector, i64 rows, i64 width,
                            f64* sums) {
-    const i64 stride = table.matrix_stride, in_group = pieces(rows, pieces(rows, most_streams));
+    const i64 stride = table.matrix_stride, in_group = ceil_div(rows, ceil_div(rows, most_streams));
     for (i64 first = 0; first < rows; first += in_group, matrix += in_group * stride) {
         const i64 count = smaller(in_group, rows - first);
         f64 factors[most_streams];
@@ -67,11 +67,12 @@ template <class T, bool Along> void matvec(const void* fixed, const char* words)
             else __builtin_memcpy(partials + segment * table.results + first, sums, width * sizeof *sums);
         };
         if constexpr (Along) {
-            const T* rows[abreast];
-            f64 sums[abreast];
-            for (int place = 0; place < abreast; ++place)
-                rows[place] = matrix + row_abreast(table.results, block, place) * table.matrix_stride + start;
-            sum_runs<abreast>(count, sums,
+            const T* rows[interleaved_rows];
+            f64 sums[interleaved_rows];
+            for (int place = 0; place < interleaved_rows; ++place)
+                rows[place] =
+                    matrix + interleaved_row(table.results, block, place) * table.matrix_stride + start;
+            sum_runs<interleaved_rows>(count, sums,
                               [&, factors = vector + start](int run, i64 at, auto kind) PM_INLINE {
                                   return widened(rows[run] + at, kind) * widened(factors + at, kind);
                               });

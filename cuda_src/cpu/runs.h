@@ -1,4 +1,4 @@
-// The commonest reductions over neighbouring elements, vectorised by hand. The compiler's own vector code
+// The commonest reductions over neighbouring elements, in explicit SIMD. The compiler's own vector code
 // keeps the lanes in memory, and must honour NaN and the sign of zero at every step.
 #pragma once
 
@@ -10,7 +10,7 @@ namespace pm {
 constexpr auto least_of_lanes = [](auto a, auto b) PM_INLINE { return a < b ? a : b; };
 
 // One pass over at least `lanes` elements, which compares as if there were no NaN.
-template <bool Highest, class T> struct Survey {
+template <bool Highest, class T> struct ExtremeSearch {
     using V = Vector<T>;
     using Mask = decltype(V{} < V{});
     using Index = Choose<sizeof(T) == 8, i64, i32>;
@@ -21,7 +21,7 @@ template <bool Highest, class T> struct Survey {
     V best;
     Mask first_group{};  // Where each lane's best was first met, for types wide enough to count.
 
-    PM_FN Survey(const T* x, i64 count) : best(load<V>(x)) {
+    PM_FN ExtremeSearch(const T* x, i64 count) : best(load<V>(x)) {
         const auto better = [](auto a, auto b)
                                 PM_INLINE { return Highest ? (a > b ? a : b) : (a < b ? a : b); };
         Mask unordered{};
@@ -63,11 +63,11 @@ template <class Ranking> constexpr bool seeks_highest = is_same<Ranking, Highest
 
 // `summary(x, count, first position, step between positions)` gives the state of a run. `summaries` does that
 // for `runs` of them at once.
-template <class R, class Source> struct OfRun { static constexpr bool exists = false; };
+template <class R, class Source> struct SimdReducer { static constexpr bool exists = false; };
 
-template <class R, bool Squares, class T = typename R::Value> struct SumOfRun {
+template <class R, bool Squares, class T = typename R::Value> struct SimdSum {
     static constexpr bool exists = is_float<T>;
-    static constexpr int runs = abreast;
+    static constexpr int runs = interleaved_rows;
     using State = typename R::State;
     template <int Runs> static PM_FN void summaries(const T* const* x, i64 first, i64 count, State* states) {
         f64 totals[Runs];
@@ -88,18 +88,18 @@ template <class R, bool Squares, class T = typename R::Value> struct SumOfRun {
         return state;
     }
 };
-template <class T> struct OfRun<Sum<T>, T> : SumOfRun<Sum<T>, false> {};
-template <class T> struct OfRun<Mean<T>, T> : SumOfRun<Mean<T>, false> {};
-template <class T> struct OfRun<Norm<T>, T> : SumOfRun<Norm<T>, true> {};
+template <class T> struct SimdReducer<Sum<T>, T> : SimdSum<Sum<T>, false> {};
+template <class T> struct SimdReducer<Mean<T>, T> : SimdSum<Mean<T>, false> {};
+template <class T> struct SimdReducer<Norm<T>, T> : SimdSum<Norm<T>, true> {};
 
-template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
+template <class Ranking, class T> struct SimdReducer<Extreme<Ranking, T>, T> {
     static constexpr bool exists = true;
     static constexpr int runs = 1;
     static PM_FN Stored<T> summary(const Stored<T>* x, i64 count, i64, i64) {
-        using Quick = Survey<seeks_highest<Ranking>, Stored<T>>;
-        if (count >= Quick::lanes) {
-            const Quick survey(x, count);
-            if (!is_float<T> || (!survey.has_nan && survey.extreme != 0)) return (T)survey.extreme;
+        using Simd = ExtremeSearch<seeks_highest<Ranking>, Stored<T>>;
+        if (count >= Simd::lanes) {
+            const Simd search(x, count);
+            if (!is_float<T> || (!search.has_nan && search.extreme != 0)) return (T)search.extreme;
         }
         using R = Extreme<Ranking, T>;
         Stored<T> total;
@@ -108,15 +108,15 @@ template <class Ranking, class T> struct OfRun<Extreme<Ranking, T>, T> {
     }
 };
 
-template <class Ranking, class Index, class T> struct OfRun<Position<Ranking, Index>, T> {
+template <class Ranking, class Index, class T> struct SimdReducer<Position<Ranking, Index>, T> {
     static constexpr bool exists = sizeof(T) >= 4;
     static constexpr int runs = 1;
     using State = typename Position<Ranking, Index>::State;
     static PM_FN State summary(const T* x, i64 count, i64 first, i64 step) {
-        using Quick = Survey<seeks_highest<Ranking>, T>;
-        if (count >= Quick::lanes) {
-            const Quick survey(x, count);
-            if (!survey.has_nan) return {survey.extreme, (Index)(first + survey.position(x, count) * step)};
+        using Simd = ExtremeSearch<seeks_highest<Ranking>, T>;
+        if (count >= Simd::lanes) {
+            const Simd search(x, count);
+            if (!search.has_nan) return {search.extreme, (Index)(first + search.position(x, count) * step)};
         }
         i64 best = 0;
         for (i64 at = 1; at < count && !isnan(x[best]); ++at)

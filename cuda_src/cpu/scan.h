@@ -13,7 +13,7 @@ void scan(const void* fixed, const char* words) {
     const auto& table = *(const LineTable<2>*)fixed;
 
     table.threads.for_each(table.bundles, [&](i64 task) {
-        const Stretch<2> bundle = bundle_at(table, task);
+        const Chunk<2> bundle = bundle_at(table, task);
         const i64 rows = table.line_length, lines = Along ? 1 : bundle.count;
         const Bundle<Target, Along, S> out(table, words, 0, 1, bundle.at);
         const Bundle<Source, Along, S> source(table, words, 1, 0, bundle.at);
@@ -33,7 +33,8 @@ void scan(const void* fixed, const char* words) {
                 }
             }
             if constexpr (is_same<Value, f64>) {
-                for (i64 line = 0; row < rows && line < lines; ++line) totals[line] = R::term(plain[line], {}, 0);
+                for (i64 line = 0; row < rows && line < lines; ++line)
+                    totals[line] = R::term(plain[line], {}, 0);
                 for (; row < rows; ++row) {
                     PM_VECTORISE
                     for (i64 line = 0; line < lines; ++line) {

@@ -101,7 +101,7 @@ void set_open_job(Job* job) {
 
 }  // namespace
 
-extern "C" void pm_obey(const i64* value) { limit = value; }
+extern "C" void pm_set_limit(const i64* value) { limit = value; }
 
 extern "C" void* pm_workspace() {
     alignas(cache_line) static __thread char workspace[workspace_bytes];

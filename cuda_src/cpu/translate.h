@@ -99,7 +99,7 @@ template <class Source, class Target, class RowOffset, class ColumnOffset, bool 
 void translate(const void* fixed, const char* words) {
     const auto& table = *(const TranslateTable*)fixed;
     const Axis<4> images = table.images;
-    table.threads.for_each(pieces(images.extent, images_in_group), [&](i64 task) {
+    table.threads.for_each(ceil_div(images.extent, images_in_group), [&](i64 task) {
         const i64 first = task * images_in_group;
         ImageGroup<Source, Target> group{table};
         group.out = read_word<Stored<Target>*>(words, 0) + first * images.strides[0];

@@ -27,11 +27,11 @@ template <class T> PM_FN Wide widened(const T* x, Wide) { return Wide{x[0], x[1]
 template <class T> PM_FN f64 widened(const T* x, f64) { return *x; }
 
 // One core reads memory a third faster from four distant places than from one.
-constexpr int abreast = 4;
+constexpr int interleaved_rows = 4;
 
-// Of `count` rows, those that task number `task` takes abreast. The last row stands in for any beyond it.
-PM_FN i64 row_abreast(i64 count, i64 task, int place) {
-    return smaller(task + place * pieces(count, abreast), count - 1);
+// Of `count` rows, those that task number `task` interleaves. The last row stands in for any beyond it.
+PM_FN i64 interleaved_row(i64 count, i64 task, int place) {
+    return smaller(task + place * ceil_div(count, interleaved_rows), count - 1);
 }
 
 // For each of `Runs` runs, the sum of `term(run, at, kind)`, where `kind` is a `Wide` or an f64.

@@ -6,7 +6,7 @@
 
 namespace pm {
 
-// See `Runs` in _runs.py.
+// See `Runs` in _geometry.py.
 template <int Rank> struct DrawWalk {
     i64 visits, length;
     Extents<3> order;  // The run within its layer, the block within that run, and the layer.
@@ -15,25 +15,25 @@ template <int Rank> struct DrawWalk {
 };
 
 template <class Distribution, class Target, class Index, int Rank, class... Parameter>
-PM_FN void draw(const DrawWalk<Rank>& walk, Stored<Target>* target, u64 first_key, u64 second_key,
-                u64 position, Parameter... parameters) {
+PM_FN void draw(const DrawWalk<Rank>& walk, Stored<Target>* target, Word<u64> first_key,
+                Word<u64> second_key, Word<u64> position, Parameter... parameters) {
     using Element = Stored<Target>;
     using Whole = Pack<Element, sizeof(Element) == 8 ? 2 : 4>;
     constexpr int in_pack = sizeof(Whole) / sizeof(Element);
     const Distribution distribution{parameters.value...};
-    const Philox philox{{first_key, second_key}};
+    const Philox philox{{first_key.value, second_key.value}};
     const Index length = (Index)walk.length;
 
     const i64 threads = (i64)gridDim.x * blockDim.x;
     for (i64 visit = (i64)blockIdx.x * blockDim.x + threadIdx.x; visit < walk.visits; visit += threads) {
-        const auto turn = walk.order.locate((Index)visit);
-        const Index run_start = (turn.at[2] * (Index)walk.order.axes[0].size + turn.at[0]) * length;
-        const u64 run_position = position + run_start;
+        const auto job = walk.order.locate((Index)visit);
+        const Index run_start = (job.at[2] * (Index)walk.order.axes[0].size + job.at[0]) * length;
+        const u64 run_position = position.value + run_start;
         // The block may begin before the run, or end after it.
-        const Index first = turn.at[1] * words_in_block - (Index)(run_position % words_in_block);
+        const Index first = job.at[1] * words_in_block - (Index)(run_position % words_in_block);
         if (first >= length) continue;
 
-        const Block bits = distribution.bits(philox, run_position / words_in_block + turn.at[1]);
+        const Block bits = distribution.bits(philox, run_position / words_in_block + job.at[1]);
         const auto early = distribution.values(bits.at[0], bits.at[1]);
         const auto late = distribution.values(bits.at[2], bits.at[3]);
         const Element drawn[] = {cast<Target>(early.first), cast<Target>(early.second),

@@ -20,7 +20,7 @@ template <class T, Access A, bool Written, int KeptRank, int ReducedRank> struct
     }
 
     // One thread's share of the array.
-    template <class L> struct Held {
+    template <class L> struct Fragment {
         using Whole = Pack<Element, L::width>;
         const LineArray& array;
         Element* first;
@@ -55,7 +55,7 @@ template <class T, Access A, bool Written, int KeptRank, int ReducedRank> struct
         }
     };
 
-    template <class L, class Place> PM_FN Held<L> hold(const Place& place) const {
+    template <class L, class Place> PM_FN Fragment<L> fragment(const Place& place) const {
         return {*this, &of_line(place), {}};
     }
 };
@@ -64,86 +64,93 @@ template <class T> struct LineScalar {
     Word<T> word;
 
     template <class Place> PM_FN Stored<T> of_line(const Place&) const { return word.value; }
-    template <class L, class Place> PM_FN LineScalar hold(const Place&) const { return *this; }
+    template <class L, class Place> PM_FN LineScalar fragment(const Place&) const { return *this; }
     PM_FN Stored<T> at(int, int, int) const { return word.value; }
     template <bool Storing, class L> PM_FN void move_elements(const L&, const Span<L>&) {}
     template <bool Storing> PM_FN void move_lines() {}
 };
 
-enum class Walking { resident, streaming, cut };
+enum class Traversal { resident, streaming, cut };
 
-template <int Number, Walking How, class F, class L, class... Held>
-PM_FN void run_phases(F& f, const L& lines, const typename L::Seat& seat, void* partials, Held&... held) {
+template <int Number, Traversal How, class F, class L, class... Fragment>
+PM_FN void run_phases(F& f, const L& lines, const typename L::Slice& slice, void* partials,
+                      Fragment&... fragment) {
     using R = ReducerOf<F, Number>;
     using State = typename R::State;
     State states[L::lines_each];
     PM_UNROLL
     for (int line = 0; line < L::lines_each; ++line) states[line] = R::empty();
 
-    for (auto begin = seat.begin; begin < seat.end; begin += Span<L>::stretch(seat)) {
-        const Span<L> span(seat, begin);
-        if constexpr (How != Walking::resident) (held.template move_elements<false>(lines, span), ...);
+    for (auto begin = slice.begin; begin < slice.end; begin += Span<L>::tile_length(slice)) {
+        const Span<L> span(slice, begin);
+        if constexpr (How != Traversal::resident) (fragment.template move_elements<false>(lines, span), ...);
         if (span.packs == 0) break;
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            take_piece<R>(states[line], span.packs * L::run, [&](auto visit) {
+            merge_piece<R>(states[line], span.packs * L::run, [&](auto visit) {
                 span.for_each([&](int pack, int step) {
-                    visit((typename R::Value)f.term(Phase<Number>(), line, held.at(pack, line, step)...), 0);
+                    const auto x = f.term(Phase<Number>(), line, fragment.at(pack, line, step)...);
+                    visit((typename R::Value)x, 0);
                 });
             });
         }
-        if constexpr (How == Walking::resident) break;
+        if constexpr (How == Traversal::resident) break;
     }
 
     PM_UNROLL
     for (int line = 0; line < L::lines_each; ++line) {
-        const State state = seat.team.template join_all<How != Walking::cut>(states[line], Merging<R>());
-        if constexpr (How != Walking::cut) {
-            f.settle(Phase<Number>(), line, state, lines.length, held.at(0, line, 0)...);
-        } else if (seat.has_line && seat.member == 0) {
-            ((State*)partials)[(seat.line + line) * lines.segments + seat.segment] = state;
+        const State state = slice.team.template join_all<How != Traversal::cut>(states[line], Merging<R>());
+        if constexpr (How != Traversal::cut) {
+            f.finish_phase(Phase<Number>(), line, state, lines.length, fragment.at(0, line, 0)...);
+        } else if (slice.has_line && slice.member == 0) {
+            ((State*)partials)[(slice.line + line) * lines.segments + slice.segment] = state;
         }
     }
-    if constexpr (Number + 1 < F::phases) run_phases<Number + 1, How>(f, lines, seat, partials, held...);
+    if constexpr (Number + 1 < F::phases) run_phases<Number + 1, How>(f, lines, slice, partials, fragment...);
 }
 
-template <class F, Walking How, class L, class... Held>
-PM_FN void run_fused_job(const L& lines, const typename L::Seat& seat, void* partials, Held... held) {
+template <class F, Traversal How, class L, class... Fragment>
+PM_FN void run_fused_job(const L& lines, const typename L::Slice& slice, void* partials,
+                         Fragment... fragment) {
     F f;
-    // A thread without a line was seated at the first, which its own team may be writing.
-    if (seat.has_line) (held.template move_lines<false>(), ...);
-    if constexpr (How == Walking::resident)
-        (held.template move_elements<false>(lines, Span<L>(seat, seat.begin)), ...);
+    // A thread without a line was assigned the first, which its own team may be writing.
+    if (slice.has_line) (fragment.template move_lines<false>(), ...);
+    if constexpr (How == Traversal::resident)
+        (fragment.template move_elements<false>(lines, Span<L>(slice, slice.begin)), ...);
     PM_UNROLL
-    for (int line = 0; line < L::lines_each; ++line) f.start(line, held.at(0, line, 0)...);
-    run_phases<0, How>(f, lines, seat, partials, held...);
+    for (int line = 0; line < L::lines_each; ++line) f.start(line, fragment.at(0, line, 0)...);
+    run_phases<0, How>(f, lines, slice, partials, fragment...);
 
-    for (auto begin = seat.begin; F::writes_elements && begin < seat.end; begin += Span<L>::stretch(seat)) {
-        const Span<L> span(seat, begin);
-        if constexpr (How != Walking::resident) (held.template move_elements<false>(lines, span), ...);
+    for (auto begin = slice.begin; F::writes_elements && begin < slice.end;
+         begin += Span<L>::tile_length(slice)) {
+        const Span<L> span(slice, begin);
+        if constexpr (How != Traversal::resident) (fragment.template move_elements<false>(lines, span), ...);
         PM_UNROLL
-        for (int line = 0; line < L::lines_each; ++line)
-            span.for_each([&](int pack, int step) { f.write_elements(line, held.at(pack, line, step)...); });
-        (held.template move_elements<true>(lines, span), ...);
-        if constexpr (How == Walking::resident) break;
+        for (int line = 0; line < L::lines_each; ++line) {
+            span.for_each(
+                [&](int pack, int step) { f.write_elements(line, fragment.at(pack, line, step)...); });
+        }
+        (fragment.template move_elements<true>(lines, span), ...);
+        if constexpr (How == Traversal::resident) break;
     }
 
     // The first member may overwrite what the others have read, and shuffles alone do not order memory.
     __syncwarp();
-    if (How != Walking::cut && seat.has_line && seat.member == 0) {
+    if (How != Traversal::cut && slice.has_line && slice.member == 0) {
         PM_UNROLL
-        for (int line = 0; line < L::lines_each; ++line) f.write_lines(line, held.at(0, line, 0)...);
-        (held.template move_lines<true>(), ...);
+        for (int line = 0; line < L::lines_each; ++line) f.write_lines(line, fragment.at(0, line, 0)...);
+        (fragment.template move_lines<true>(), ...);
     }
 }
 
 // `partials` is used only if the lines are cut.
-template <template <int> class Program, Walking How, class L, class... Operand>
+template <template <int> class Program, Traversal How, class L, class... Operand>
 PM_FN void fused_lines(const L& lines, void* partials, const Operand&... operand) {
     for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
-        const auto seat = lines.seat(job);
-        const auto place = lines.kept.locate(seat.has_line ? seat.line : 0);
-        run_fused_job<Program<L::lines_each>, How>(lines, seat, partials, operand.template hold<L>(place)...);
+        const auto slice = lines.slice(job);
+        const auto place = lines.kept.locate(slice.has_line ? slice.line : 0);
+        run_fused_job<Program<L::lines_each>, How>(lines, slice, partials,
+                                                   operand.template fragment<L>(place)...);
     }
 }
 
@@ -151,7 +158,7 @@ template <class F, class State, class... Value>
 PM_FN void finish_line(State state, i64 length, Value&&... values) {
     F f;
     f.start(0, values...);
-    f.settle(Phase<0>(), 0, state, length, values...);
+    f.finish_phase(Phase<0>(), 0, state, length, values...);
     f.write_lines(0, values...);
 }
 

@@ -25,14 +25,14 @@ struct Lines {
     Extents<ReducedRank> reduced;
     Strides<ReducedRank> reduced_source, reduced_target;  // For a reduction, the second counts positions.
 
-    // A thread's part in one job of its block.
-    struct Seat {
+    // A thread's slice of one job of its block.
+    struct Slice {
         Team<Threads> team;
         Index members, member, line, segment, begin, end, source, target;
         bool has_line;
     };
 
-    PM_FN Seat seat(i64 job) const {
+    PM_FN Slice slice(i64 job) const {
         const u32 members = 1u << (u32)members_log2, teams = 1u << (u32)teams_log2;
         const u32 member = Along ? threadIdx.x & (members - 1) : threadIdx.x >> (u32)teams_log2;
         const u32 team = Along ? threadIdx.x >> (u32)members_log2 : threadIdx.x & (teams - 1);
@@ -49,21 +49,23 @@ struct Lines {
     }
 };
 
-// The elements that one thread takes at a time: up to `depth` packs. Members take turns, pack by pack, unless
-// the span is `Unbroken`, which a running sum needs.
-template <class L, bool Unbroken = false> struct Span {
+// The elements that one thread takes at a time: up to `depth` packs. Packs are striped over the members,
+// unless the span is `Blocked`, which a running sum needs.
+template <class L, bool Blocked = false> struct Span {
     using Index = typename L::Index;
     Index first, gap;
     int packs = 0;
 
-    PM_FN Span(const typename L::Seat& seat, Index begin)
-        : first(begin + seat.member * (Unbroken ? L::depth * L::run : L::run)),
-          gap(Unbroken ? L::run : seat.members * L::run) {
+    PM_FN Span(const typename L::Slice& slice, Index begin)
+        : first(begin + slice.member * (Blocked ? L::depth * L::run : L::run)),
+          gap(Blocked ? L::run : slice.members * L::run) {
         PM_UNROLL
-        for (int pack = 0; pack < L::depth; ++pack) packs += seat.has_line && first + pack * gap < seat.end;
+        for (int pack = 0; pack < L::depth; ++pack) packs += slice.has_line && first + pack * gap < slice.end;
     }
 
-    static PM_FN Index stretch(const typename L::Seat& seat) { return seat.members * (L::depth * L::run); }
+    static PM_FN Index tile_length(const typename L::Slice& slice) {
+        return slice.members * (L::depth * L::run);
+    }
     PM_FN auto locate(const L& lines, int pack) const { return lines.reduced.locate(first + pack * gap); }
 
     // Calls `visit(pack, step)` for the elements of one line, in order.
@@ -84,21 +86,21 @@ template <class R> struct Merging {
 };
 
 // A span's values.
-template <class L, class Value, bool Unbroken = false> struct Tile : Span<L, Unbroken> {
+template <class L, class Value, bool Blocked = false> struct Tile : Span<L, Blocked> {
     using Index = typename L::Index;
-    using Span<L, Unbroken>::packs;
+    using Span<L, Blocked>::packs;
     Stored<Value> values[L::depth][L::width];
 
-    PM_FN Tile(const typename L::Seat& seat, Index begin) : Span<L, Unbroken>(seat, begin) {}
+    PM_FN Tile(const typename L::Slice& slice, Index begin) : Span<L, Blocked>(slice, begin) {}
 
     template <class Source>
-    PM_FN void load(const L& lines, const typename L::Seat& seat, const Stored<Source>* source) {
+    PM_FN void load(const L& lines, const typename L::Slice& slice, const Stored<Source>* source) {
         Pack<Stored<Source>, L::width> loaded[L::depth] = {};
         PM_UNROLL
         for (int pack = 0; pack < L::depth; ++pack) {
             if (pack >= packs) continue;
             const Index offset = lines.reduced_source.offset(this->locate(lines, pack));
-            loaded[pack] = *(const Pack<Stored<Source>, L::width>*)(source + (seat.source + offset));
+            loaded[pack] = *(const Pack<Stored<Source>, L::width>*)(source + (slice.source + offset));
         }
         PM_UNROLL
         for (int pack = 0; pack < L::depth; ++pack) {
@@ -109,7 +111,7 @@ template <class L, class Value, bool Unbroken = false> struct Tile : Span<L, Unb
     }
 
     template <class Target>
-    PM_FN void store(const L& lines, const typename L::Seat& seat, Stored<Target>* target) const {
+    PM_FN void store(const L& lines, const typename L::Slice& slice, Stored<Target>* target) const {
         PM_UNROLL
         for (int pack = 0; pack < L::depth; ++pack) {
             if (pack >= packs) continue;
@@ -117,7 +119,7 @@ template <class L, class Value, bool Unbroken = false> struct Tile : Span<L, Unb
             PM_UNROLL
             for (int lane = 0; lane < L::width; ++lane)
                 result.at[lane] = cast<Target>((Value)values[pack][lane]);
-            *(Pack<Stored<Target>, L::width>*)(target + (seat.target + place(lines, pack))) = result;
+            *(Pack<Stored<Target>, L::width>*)(target + (slice.target + place(lines, pack))) = result;
         }
     }
 
@@ -128,28 +130,28 @@ template <class L, class Value, bool Unbroken = false> struct Tile : Span<L, Unb
 
     // Calls `visit(value, pack, step)` for the elements of the thread's line number `line`, in order.
     template <class Visit> PM_FN void for_each(int line, Visit visit) {
-        Span<L, Unbroken>::for_each([&](int pack, int step) { visit(values[pack][line + step], pack, step); });
+        Span<L, Blocked>::for_each([&](int pack, int step) { visit(values[pack][line + step], pack, step); });
     }
 };
 
 // Merges `count` values that a thread holds into `state`. `for_each(visit)` gives each, and its position.
 template <class R, class ForEach>
-PM_FN void take_piece(typename R::State& state, int count, const ForEach& for_each) {
+PM_FN void merge_piece(typename R::State& state, int count, const ForEach& for_each) {
     const auto for_each_value = [&](auto visit) { for_each([&](auto x, auto) { visit(x); }); };
     typename R::Pivot pivot = {};
     if constexpr (R::has_pivot) {
         pivot = R::no_pivot();
-        for_each_value([&](auto x) { pivot = R::widen(pivot, x); });
-        pivot = R::settle(pivot, count, state);
+        for_each_value([&](auto x) { pivot = R::join_pivots(pivot, x); });
+        pivot = R::finish_pivot(pivot, count, state);
     }
     auto total = R::no_total();
     for_each([&](auto x, auto position) { total = R::join(total, R::term(x, pivot, position)); });
     state = R::merge(state, state_of<R>(pivot, total, count, for_each_value));
 }
 
-// The states of the seat's lines over its segment.
+// The states of the thread's lines over its segment.
 template <class R, class Source, bool ForAll, class L>
-PM_FN void summarise(const L& lines, const typename L::Seat& seat, const Stored<Source>* source,
+PM_FN void summarise(const L& lines, const typename L::Slice& slice, const Stored<Source>* source,
                      typename R::State (&states)[L::lines_each]) {
     using State = typename R::State;
     using Index = typename L::Index;
@@ -158,13 +160,13 @@ PM_FN void summarise(const L& lines, const typename L::Seat& seat, const Stored<
     PM_UNROLL
     for (int line = 0; line < L::lines_each; ++line) states[line] = R::empty();
 
-    for (Index begin = seat.begin; begin < seat.end; begin += T::stretch(seat)) {
-        T tile(seat, begin);
-        tile.template load<Source>(lines, seat, source);
+    for (Index begin = slice.begin; begin < slice.end; begin += T::tile_length(slice)) {
+        T tile(slice, begin);
+        tile.template load<Source>(lines, slice, source);
         if (tile.packs == 0) break;
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            take_piece<R>(states[line], tile.packs * L::run, [&](auto visit) {
+            merge_piece<R>(states[line], tile.packs * L::run, [&](auto visit) {
                 tile.for_each(line, [&](auto x, int pack, int step) {
                     visit(x, tile.place(lines, pack) + step * (Index)lines.reduced_target.of[0]);
                 });
@@ -173,7 +175,7 @@ PM_FN void summarise(const L& lines, const typename L::Seat& seat, const Stored<
     }
     PM_UNROLL
     for (int line = 0; line < L::lines_each; ++line) {
-        states[line] = seat.team.template join_all<ForAll>(states[line], Merging<R>());
+        states[line] = slice.team.template join_all<ForAll>(states[line], Merging<R>());
     }
 }
 
@@ -181,13 +183,13 @@ PM_FN void summarise(const L& lines, const typename L::Seat& seat, const Stored<
 template <class R, class Source, class L>
 PM_FN void summarise_segments(const L& lines, typename R::State* partials, const Stored<Source>* source) {
     for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
-        const auto seat = lines.seat(job);
+        const auto slice = lines.slice(job);
         typename R::State states[L::lines_each];
-        summarise<R, Source, false>(lines, seat, source, states);
-        if (!seat.has_line || seat.member != 0) continue;
+        summarise<R, Source, false>(lines, slice, source, states);
+        if (!slice.has_line || slice.member != 0) continue;
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            partials[(seat.line + line) * lines.segments + seat.segment] = states[line];
+            partials[(slice.line + line) * lines.segments + slice.segment] = states[line];
         }
     }
 }

@@ -12,9 +12,8 @@ namespace pm {
 template <class IndexType, int Rank, int Threads, int Width, int Depth> struct Walk {
     using Index = IndexType;
     static constexpr int threads = Threads, width = Width, depth = Depth;
-    i64 size, stretches, chunks_in_stretch;
-    Extents<2>
-        visits;  // Blocks take the stretches of the walk in turn, so that those share what is in cache.
+    i64 size, sections, chunks_in_section;
+    Extents<2> visits;  // Blocks take the walk's sections in position, so that those share what is in cache.
     Extents<Rank> extents;
 
     template <class Operand> struct Values {
@@ -75,9 +74,9 @@ PM_FN void compute_and_store(const W& walk, const Out& out, typename W::Index fi
 template <class Program, class W, class Out, class... In>
 PM_FN void map(const W& walk, const Out& out, const In&... in) {
     using Index = typename W::Index;
-    for (i64 visit = blockIdx.x; visit < walk.stretches * walk.chunks_in_stretch; visit += gridDim.x) {
-        const auto turn = walk.visits.locate((Index)visit);
-        const Index chunk = turn.at[0] * (Index)walk.chunks_in_stretch + turn.at[1];
+    for (i64 visit = blockIdx.x; visit < walk.sections * walk.chunks_in_section; visit += gridDim.x) {
+        const auto position = walk.visits.locate((Index)visit);
+        const Index chunk = position.at[0] * (Index)walk.chunks_in_section + position.at[1];
         const Index first = (chunk * (W::threads * W::depth) + (Index)threadIdx.x) * W::width;
         compute_and_store<Program>(walk, out, first, walk.load(in, first)...);
     }

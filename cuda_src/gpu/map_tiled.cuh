@@ -1,7 +1,7 @@
 // Elementwise programs on the GPU, for operands that disagree on their fastest axis, as in a transpose.
 //
 // A block takes a tile of the two axes. Every operand is read along its own fastest axis, and those that are
-// turned against the target pass through shared memory.
+// transposed against the target pass through shared memory.
 #pragma once
 
 #include "math/functions.h"
@@ -16,9 +16,9 @@ template <class IndexType, int Rank, int Threads, int Columns, int Rows> struct 
     i64 count, columns, rows;
     Extents<Rank> tiles;
 
-    template <class T, bool Turned> struct Values {
+    template <class T, bool Transposed> struct Values {
         T at[depth];
-        PM_FN T operator()(int turn, const Place&) const { return at[turn]; }
+        PM_FN T operator()(int item, const Place&) const { return at[item]; }
     };
     template <class Operand> struct Extra {
         const Operand& operand;
@@ -33,12 +33,12 @@ template <class IndexType, int Rank, int Threads, int Columns, int Rows> struct 
         return place;
     }
 
-    // The cell of a tile that this thread takes in its turn number `turn`.
-    template <bool Turned> static PM_FN Cell cell(int turn) {
-        constexpr u32 fast = Turned ? Rows : Columns;
+    // The cell of a tile that this thread takes as its item number `item`.
+    template <bool Transposed> static PM_FN Cell cell(int item) {
+        constexpr u32 fast = Transposed ? Rows : Columns;
         static_assert(Threads % fast == 0);
-        const int along = threadIdx.x % fast, across = threadIdx.x / fast + turn * (Threads / fast);
-        return Turned ? Cell{across, along} : Cell{along, across};
+        const int along = threadIdx.x % fast, across = threadIdx.x / fast + item * (Threads / fast);
+        return Transposed ? Cell{across, along} : Cell{along, across};
     }
 
     // Moves from a tile's corner to one of its cells, and tells whether that is inside the matrix.
@@ -52,58 +52,58 @@ template <class IndexType, int Rank, int Threads, int Columns, int Rows> struct 
         if constexpr (Operand::is_extra) {
             return Extra<Operand>{operand};
         } else {
-            constexpr bool turned = Operand::access == Access::turned;
-            Values<typename Operand::Element, turned> values = {};
+            constexpr bool transposed = Operand::access == Access::transposed;
+            Values<typename Operand::Element, transposed> values = {};
             PM_UNROLL
-            for (int turn = 0; turn < depth; ++turn) {
+            for (int item = 0; item < depth; ++item) {
                 Place place = corner;
-                if (move(place, cell<turned>(turn))) values.at[turn] = operand.at(place);
+                if (move(place, cell<transposed>(item))) values.at[item] = operand.at(place);
             }
             return values;
         }
     }
 
-    template <class Operand> static PM_FN Extra<Operand> straighten(const Extra<Operand>& extra) {
+    template <class Operand> static PM_FN Extra<Operand> to_target_order(const Extra<Operand>& extra) {
         return extra;
     }
 
-    template <class T, bool Turned>
-    static PM_FN Values<T, false> straighten(const Values<T, Turned>& values) {
-        if constexpr (Turned) {
+    template <class T, bool Transposed>
+    static PM_FN Values<T, false> to_target_order(const Values<T, Transposed>& values) {
+        if constexpr (Transposed) {
             __shared__ T tile[Rows][Columns + 1];  // The extra column spreads a column over all banks.
-            Values<T, false> straight;
+            Values<T, false> ordered;
             PM_UNROLL
-            for (int turn = 0; turn < depth; ++turn) {
-                tile[cell<true>(turn).row][cell<true>(turn).column] = values.at[turn];
+            for (int item = 0; item < depth; ++item) {
+                tile[cell<true>(item).row][cell<true>(item).column] = values.at[item];
             }
             __syncthreads();
             PM_UNROLL
-            for (int turn = 0; turn < depth; ++turn) {
-                straight.at[turn] = tile[cell<false>(turn).row][cell<false>(turn).column];
+            for (int item = 0; item < depth; ++item) {
+                ordered.at[item] = tile[cell<false>(item).row][cell<false>(item).column];
             }
             __syncthreads();
-            return straight;
+            return ordered;
         } else {
             return values;
         }
     }
 };
 
-template <class Program, class T, class Out, class... Straight>
+template <class Program, class T, class Out, class... Ordered>
 PM_FN void store_tile(const T& tiles, const Out& out, const typename T::Place& corner,
-                      const Straight&... in) {
+                      const Ordered&... in) {
     PM_UNROLL
-    for (int turn = 0; turn < T::depth; ++turn) {
+    for (int item = 0; item < T::depth; ++item) {
         typename T::Place place = corner;
-        if (tiles.move(place, T::template cell<false>(turn)))
-            out.at(place) = Program::apply(in(turn, place)...);
+        if (tiles.move(place, T::template cell<false>(item)))
+            out.at(place) = Program::apply(in(item, place)...);
     }
 }
 
 // A step of its own, so that every operand's loads are under way before the first barrier.
 template <class Program, class T, class Out, class... Loaded>
 PM_FN void finish_tile(const T& tiles, const Out& out, const typename T::Place& corner, const Loaded&... in) {
-    store_tile<Program>(tiles, out, corner, T::straighten(in)...);
+    store_tile<Program>(tiles, out, corner, T::to_target_order(in)...);
 }
 
 template <class Program, class T, class Out, class... In>

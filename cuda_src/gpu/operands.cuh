@@ -7,11 +7,11 @@ namespace pm {
 
 // How the elements of one pack lie in an array.
 enum class Access {
-    flat,    // Dense in the order of the walk, so coordinates are not needed.
-    row,     // Side by side, in rows that all start on a pack boundary.
-    fixed,   // All one element: the array is broadcast along the fastest axis.
-    each,    // Anywhere.
-    turned,  // Side by side along the second axis. The tiled kernel reads them that way, and transposes.
+    flat,        // Dense in the order of the walk, so coordinates are not needed.
+    row,         // Side by side, in rows that all start on a pack boundary.
+    fixed,       // All one element: the array is broadcast along the fastest axis.
+    each,        // Anywhere.
+    transposed,  // Side by side along the second axis. The tiled kernel reads them that way.
 };
 
 // `Extra` marks an output other than the target, which the program assigns through a reference.

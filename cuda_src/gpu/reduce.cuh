@@ -8,13 +8,13 @@ namespace pm {
 template <class R, class Source, class Target, class L>
 PM_FN void reduce_whole(const L& lines, Stored<Target>* target, const Stored<Source>* source, f64 ddof) {
     for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
-        const auto seat = lines.seat(job);
+        const auto slice = lines.slice(job);
         typename R::State states[L::lines_each];
-        summarise<R, Source, false>(lines, seat, source, states);
-        if (!seat.has_line || seat.member != 0) continue;
+        summarise<R, Source, false>(lines, slice, source, states);
+        if (!slice.has_line || slice.member != 0) continue;
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            target[seat.target + line * lines.kept_target.of[0]] =
+            target[slice.target + line * lines.kept_target.of[0]] =
                 cast<Target>(R::finish(states[line], lines.length, ddof));
         }
     }

@@ -10,30 +10,31 @@ template <class R, class Source, class Target, class L>
 PM_FN void scan_resident(const L& lines, Stored<Target>* target, const Stored<Source>* source) {
     using Value = typename R::Value;
     for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
-        const auto seat = lines.seat(job);
-        Tile<L, Value> tile(seat, 0);
-        tile.template load<Source>(lines, seat, source);
+        const auto slice = lines.slice(job);
+        Tile<L, Value> tile(slice, 0);
+        tile.template load<Source>(lines, slice, source);
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
             Value peak = R::no_pivot();
-            tile.for_each(line, [&](Value x, int, int) { peak = R::widen(peak, x); });
-            peak = seat.team.template join_all<true>(peak, [](Value a, Value b) { return R::widen(a, b); });
+            tile.for_each(line, [&](Value x, int, int) { peak = R::join_pivots(peak, x); });
+            const auto higher = [](Value a, Value b) { return R::join_pivots(a, b); };
+            peak = slice.team.template join_all<true>(peak, higher);
             auto total = R::no_total();
             tile.for_each(line, [&](Value& x, int, int) {
                 const Value weight = weight_of(x, peak);
                 total = R::join(total, R::share(x, peak, weight));
                 if (R::emits_weight) x = weight;
             });
-            total = seat.team.template join_all<true>(total, [](auto a, auto b) { return R::join(a, b); });
+            total = slice.team.template join_all<true>(total, [](auto a, auto b) { return R::join(a, b); });
             const Value scale = R::scale({peak, total});
             tile.for_each(line, [&](Value& kept, int, int) { kept = R::emit(kept, kept, peak, scale); });
         }
-        tile.template store<Target>(lines, seat, target);
+        tile.template store<Target>(lines, slice, target);
     }
 }
 
 template <class R, class Source, class Target, class L>
-PM_FN void emit_scaled(const L& lines, const typename L::Seat& seat, Stored<Target>* target,
+PM_FN void emit_scaled(const L& lines, const typename L::Slice& slice, Stored<Target>* target,
                        const Stored<Source>* source, const typename R::State (&states)[L::lines_each]) {
     using Value = typename R::Value;
     using T = Tile<L, Value>;
@@ -41,34 +42,34 @@ PM_FN void emit_scaled(const L& lines, const typename L::Seat& seat, Stored<Targ
     PM_UNROLL
     for (int line = 0; line < L::lines_each; ++line) scales[line] = R::scale(states[line]);
     // Backwards, because the end of the line is the part most likely to be in cache still.
-    const auto stretch = T::stretch(seat);
-    for (auto begin = seat.begin + (seat.end - seat.begin - 1) / stretch * stretch; begin >= seat.begin;
-         begin -= stretch) {
-        T tile(seat, begin);
-        tile.template load<Source>(lines, seat, source);
+    const auto tile_length = T::tile_length(slice);
+    for (auto begin = slice.begin + (slice.end - slice.begin - 1) / tile_length * tile_length;
+         begin >= slice.begin; begin -= tile_length) {
+        T tile(slice, begin);
+        tile.template load<Source>(lines, slice, source);
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
             const Value peak = states[line].peak;
             tile.for_each(
                 line, [&](Value& x, int, int) { x = R::emit(x, weight_of(x, peak), peak, scales[line]); });
         }
-        tile.template store<Target>(lines, seat, target);
+        tile.template store<Target>(lines, slice, target);
     }
 }
 
 template <class R, class Source, class Target, class L>
-PM_FN void emit_running(const L& lines, const typename L::Seat& seat, Stored<Target>* target,
+PM_FN void emit_running(const L& lines, const typename L::Slice& slice, Stored<Target>* target,
                         const Stored<Source>* source, typename R::State (&so_far)[L::lines_each]) {
     using Value = typename R::Value;
     using T = Tile<L, Value, true>;
-    for (auto begin = seat.begin; begin < seat.end; begin += T::stretch(seat)) {
-        T tile(seat, begin);
-        tile.template load<Source>(lines, seat, source);
+    for (auto begin = slice.begin; begin < slice.end; begin += T::tile_length(slice)) {
+        T tile(slice, begin);
+        tile.template load<Source>(lines, slice, source);
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
             auto total = R::no_total();
             tile.for_each(line, [&](Value x, int, int) { total = total + R::term(x, {}, 0); });
-            const auto sums = seat.team.prefix_sums(total);
+            const auto sums = slice.team.prefix_sums(total);
             total = so_far[line] + sums.before;
             so_far[line] = so_far[line] + sums.all;
             tile.for_each(line, [&](Value& x, int, int) {
@@ -76,7 +77,7 @@ PM_FN void emit_running(const L& lines, const typename L::Seat& seat, Stored<Tar
                 x = R::finish(total, 0, 0);
             });
         }
-        tile.template store<Target>(lines, seat, target);
+        tile.template store<Target>(lines, slice, target);
     }
 }
 
@@ -105,18 +106,18 @@ template <class R, class Source, class Target, bool Cut, class L>
 PM_FN void scan_streaming(const L& lines, Stored<Target>* target, const Stored<Source>* source,
                           const typename R::State* partials) {
     for (i64 job = blockIdx.x; job < lines.jobs; job += gridDim.x) {
-        const auto seat = lines.seat(job);
+        const auto slice = lines.slice(job);
         typename R::State states[L::lines_each];
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
-            const i64 index = (seat.line + line) * lines.segments + (R::is_running ? seat.segment : 0);
-            states[line] = Cut && seat.has_line ? partials[index] : R::empty();
+            const i64 index = (slice.line + line) * lines.segments + (R::is_running ? slice.segment : 0);
+            states[line] = Cut && slice.has_line ? partials[index] : R::empty();
         }
         if constexpr (R::is_running) {
-            emit_running<R, Source, Target>(lines, seat, target, source, states);
+            emit_running<R, Source, Target>(lines, slice, target, source, states);
         } else {
-            if constexpr (!Cut) summarise<R, Source, true>(lines, seat, source, states);
-            emit_scaled<R, Source, Target>(lines, seat, target, source, states);
+            if constexpr (!Cut) summarise<R, Source, true>(lines, slice, source, states);
+            emit_scaled<R, Source, Target>(lines, slice, target, source, states);
         }
     }
 }

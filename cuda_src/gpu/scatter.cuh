@@ -9,8 +9,11 @@
 
 namespace pm {
 
+constexpr int update_bytes = 16;
+
 // Which slice of the table to add to, and where the values begin.
-struct alignas(16) Update { i64 slice, values; };
+struct alignas(update_bytes) Update { i64 slice, values; };
+static_assert(sizeof(Update) == update_bytes);
 
 struct Indices {
     i64 count, slices;

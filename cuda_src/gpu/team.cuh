@@ -39,7 +39,7 @@ template <class T, int Threads> PM_FN T* exchange_area() {
     return (T*)shared_words<Threads * bytes / 8>();
 }
 
-// The members' thread numbers are `gap` apart and cover a stretch of `span`. Both are powers of two.
+// The members' thread numbers are `gap` apart and cover a range of `span`. Both are powers of two.
 template <int Threads> struct Team {
     u32 gap, span;
 

@@ -92,7 +92,7 @@ template <class T> PM_FN T round_up(T x) {
     else return x;
 }
 
-// Equal floats differ at most in the sign of zero, which the bitwise operations settle.
+// Equal floats differ at most in the sign of zero, which the bitwise operations finish_pivot.
 template <class T> PM_FN T maximum(T a, T b) {
     const T larger = (a > b) | isnan(a) ? a : b;
     if constexpr (is_float<T>) return a == b ? from_bits(to_bits(a) & to_bits(b)) : larger;

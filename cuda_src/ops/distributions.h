@@ -11,7 +11,7 @@
 
 namespace pm {
 
-template <class T> struct Couple { T first, second; };
+template <class T> struct Pair { T first, second; };
 
 namespace detail {
 
@@ -39,7 +39,7 @@ template <class T> PM_FN T normal_radius(T u) {
 }
 
 // A point on the unit circle. The leading bits give an angle in the first octant; the last three mirror it.
-template <class T> PM_FN Couple<T> direction(u64 word) {
+template <class T> PM_FN Pair<T> direction(u64 word) {
     const T x = (whole_number<T>(word >> (64 - Format<T>::fraction_bits)) + T(0.5)) * (1 / integer_binade<T>);
     const T z = x * x, sine = octant_sine(z) * x, cosine = octant_cosine(z) * z + 1;
     const Bits<T> mirrors = (Bits<T>)word, swap = (to_bits(sine) ^ to_bits(cosine)) & -(mirrors >> 2 & 1);
@@ -53,11 +53,11 @@ template <class T> PM_FN Couple<T> direction(u64 word) {
 template <class T> struct Uniform {
     alignas(8) T low, width, largest;
 
-    PM_FN Block bits(const Philox& philox, u64 index) const { return philox.block(Stream::main, index); }
+    PM_FN Block bits(const Philox& philox, u64 index) const { return philox.block(main_stream, index); }
     PM_FN T value(u64 word) const {
         return detail::at_most(detail::unit_fraction<T>(word) * width + low, largest);
     }
-    PM_FN Couple<T> values(u64 first, u64 second) const { return {value(first), value(second)}; }
+    PM_FN Pair<T> values(u64 first, u64 second) const { return {value(first), value(second)}; }
 };
 
 // Box and Muller's method. A draw needs its neighbour's word too, which another distribution may have been
@@ -65,10 +65,10 @@ template <class T> struct Uniform {
 template <class T> struct Normal {
     alignas(8) T mean, deviation;
 
-    PM_FN Block bits(const Philox& philox, u64 index) const { return philox.block(Stream::normal, index); }
-    PM_FN Couple<T> values(u64 first, u64 second) const {
+    PM_FN Block bits(const Philox& philox, u64 index) const { return philox.block(normal_stream, index); }
+    PM_FN Pair<T> values(u64 first, u64 second) const {
         const T radius = detail::normal_radius(detail::fine_fraction<T>(first));
-        const Couple<T> point = detail::direction<T>(second);
+        const Pair<T> point = detail::direction<T>(second);
         return {radius * point.first * deviation + mean, radius * point.second * deviation + mean};
     }
 };
@@ -78,7 +78,7 @@ template <class T> struct Integers {
     u64 low, span;
 
     PM_FN Block bits(const Philox& philox, u64 index) const {
-        const Block high_bits = philox.block(Stream::main, index);
+        const Block high_bits = philox.block(main_stream, index);
         Block offsets, remainders;
         bool may_carry = false;
         PM_UNROLL
@@ -90,7 +90,7 @@ template <class T> struct Integers {
         }
         // The low half of x can matter in only span / 2^64 of draws, so it is seldom made.
         if (may_carry) {
-            const Block low_bits = philox.block(Stream::low_bits, index);
+            const Block low_bits = philox.block(low_bits_stream, index);
             PM_UNROLL
             for (int lane = 0; lane < words_in_block; ++lane) {
                 offsets.at[lane] += full_product(low_bits.at[lane], span).high > ~remainders.at[lane];
@@ -98,14 +98,14 @@ template <class T> struct Integers {
         }
         return offsets;
     }
-    PM_FN Couple<T> values(u64 first, u64 second) const { return {(T)(low + first), (T)(low + second)}; }
+    PM_FN Pair<T> values(u64 first, u64 second) const { return {(T)(low + first), (T)(low + second)}; }
 };
 
 struct Bernoulli {
     i64 threshold;  // The probability, in units of 2^-53.
 
-    PM_FN Block bits(const Philox& philox, u64 index) const { return philox.block(Stream::main, index); }
-    PM_FN Couple<i32> values(u64 first, u64 second) const {
+    PM_FN Block bits(const Philox& philox, u64 index) const { return philox.block(main_stream, index); }
+    PM_FN Pair<i32> values(u64 first, u64 second) const {
         return {(i64)(first >> 11) < threshold, (i64)(second >> 11) < threshold};
     }
 };

@@ -43,9 +43,9 @@ template <class T, class TotalType> struct Exponentials {
     static constexpr bool has_pivot = true, may_rescale = false, is_running = false;
 
     static PM_FN T no_pivot() { return Peak<T>::no_total(); }
-    static PM_FN T widen(T a, T b) { return Peak<T>::join(a, b); }
+    static PM_FN T join_pivots(T a, T b) { return Peak<T>::join(a, b); }
     // Keeping the peak so far spares most merges their exp.
-    static PM_FN T settle(T peak, i64, const State& so_far) { return widen(so_far.peak, peak); }
+    static PM_FN T finish_pivot(T peak, i64, const State& so_far) { return join_pivots(so_far.peak, peak); }
     static PM_FN Total no_total() { return {}; }
     static PM_FN Total join(Total a, Total b) { return a + b; }
     static PM_FN Total share(T x, T peak, T weight) {

@@ -40,8 +40,8 @@ template <class Ranking, class Index> struct Position {
     static constexpr bool has_pivot = true, may_rescale = false;
 
     static PM_FN Pivot no_pivot() { return Ranking::worst(); }
-    static PM_FN Pivot widen(Pivot a, Pivot b) { return Ranking::beats(a, b) ? a : b; }
-    static PM_FN Pivot settle(Pivot extreme, i64, const State&) { return extreme; }
+    static PM_FN Pivot join_pivots(Pivot a, Pivot b) { return Ranking::beats(a, b) ? a : b; }
+    static PM_FN Pivot finish_pivot(Pivot extreme, i64, const State&) { return extreme; }
     static PM_FN Index no_total() { return highest<Index>(); }
     static PM_FN Index join(Index a, Index b) { return a < b ? a : b; }
     static PM_FN Index term(Value x, Pivot extreme, Index position) {
@@ -50,7 +50,7 @@ template <class Ranking, class Index> struct Position {
     static PM_FN State summary(Pivot extreme, Index position, i64) { return {extreme, position}; }
     static PM_FN State empty() { return {no_pivot(), no_total()}; }
     static PM_FN State merge(State a, State b) {
-        const Pivot extreme = widen(a.extreme, b.extreme);
+        const Pivot extreme = join_pivots(a.extreme, b.extreme);
         return {extreme, join(term(a.extreme, extreme, a.position), term(b.extreme, extreme, b.position))};
     }
     static PM_FN i64 finish(State state, i64, f64) { return state.position; }

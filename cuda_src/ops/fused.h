@@ -2,13 +2,13 @@
 // the values that a whole line shares. Its functions end in one argument for each operand, with outputs by
 // reference.
 //
-//   start(line, ...)                   computes what is known before any reduction
-//   term(phase, line, ...)             the element's contribution to that phase's reduction
-//   settle(phase, line, state, n, ...) finishes the reduction of n elements, and computes what follows
-//   write_elements, write_lines        assign the outputs
+//   start(line, ...)                          computes what is known before any reduction
+//   term(phase, line, ...)                    the element's contribution to that phase's reduction
+//   finish_phase(phase, line, state, n, ...)  finishes the reduction of n elements, and computes what follows
+//   write_elements, write_lines               assign the outputs
 //
-// For the CPU, `term` and `write_elements` also take a place for one costly value of the element, and whether
-// it holds that value already. Phase number `keeping_phase` fills it, so that a softmax computes one exp.
+// For the CPU, `term` and `write_elements` also take a cache for one costly value of the element, and whether
+// it holds that value already. Phase number `caching_phase` fills it, so that a softmax computes one exp.
 #pragma once
 
 #include "ops/reducers.h"

@@ -21,13 +21,15 @@ constexpr int words_in_block = 4;
 struct Block { u64 at[words_in_block]; };
 
 // One key has several independent streams of words. The counter's second word chooses among them.
-enum class Stream : u64 { main, low_bits, normal };
+constexpr int main_stream = 0;
+constexpr int low_bits_stream = 1;
+constexpr int normal_stream = 2;
 
 struct Philox {
     u64 key[2];
 
-    PM_FN Block block(Stream stream, u64 index) const {
-        u64 a = index + 1, b = (u64)stream, c = 0, d = 0, first_key = key[0], second_key = key[1];
+    PM_FN Block block(u64 stream, u64 index) const {
+        u64 a = index + 1, b = stream, c = 0, d = 0, first_key = key[0], second_key = key[1];
 #ifdef __CUDACC__
         PM_UNROLL
 #else

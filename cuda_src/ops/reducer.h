@@ -3,7 +3,7 @@
 // A kernel cuts a line into pieces that fit in cache or registers, sums up each piece in a `State`, and
 // merges the states in an order that depends on the shape alone. A piece takes one or two passes:
 //
-//   1. If `has_pivot`, fold the values with `widen`, from `no_pivot()`, and `settle` the outcome.
+//   1. If `has_pivot`, fold the values with `join_pivots`, from `no_pivot()`, and end with `finish_pivot`.
 //   2. Fold each value's `term` with `join`, from `no_total()`.
 //
 // So an op that needs the peak or the mean first still reads main memory once. If the reducer `may_rescale`,
@@ -49,8 +49,8 @@ PM_FN typename R::State state_of(typename R::Pivot pivot, typename R::Total tota
         if (const f64 scale = R::scale_for(pivot, total); __builtin_expect(scale != 1, false)) {
             if constexpr (R::has_pivot) {
                 pivot = R::no_pivot();
-                for_each([&](f64 x) { pivot = R::widen(pivot, x * scale); });
-                pivot = R::settle(pivot, count, R::empty());
+                for_each([&](f64 x) { pivot = R::join_pivots(pivot, x * scale); });
+                pivot = R::finish_pivot(pivot, count, R::empty());
             }
             total = R::no_total();
             for_each([&](f64 x) { total = R::join(total, R::term(x * scale, pivot, 0)); });

@@ -60,18 +60,18 @@ struct ScaledMoments {
 };
 
 template <class T> struct Variance {
-    // Sums in f64 have digits and range to spare for f32 data, so any of its values serves as a lasting centre.
-    static constexpr bool is_roomy = is_same<T, f32>;
-    static constexpr bool has_pivot = true, may_rescale = !is_roomy;
+    // Sums in f64 have digits and range to spare for f32 data, so any of its values can stay the centre.
+    static constexpr bool has_headroom = is_same<T, f32>;
+    static constexpr bool has_pivot = true, may_rescale = !has_headroom;
     using Value = T;
     using Pivot = T;
     using Total = Deviations;
-    using State = Choose<is_roomy, Moments, ScaledMoments>;
+    using State = Choose<has_headroom, Moments, ScaledMoments>;
 
-    static PM_FN T no_pivot() { return is_roomy ? lowest<T>() : 0; }
-    static PM_FN T widen(T a, T b) { return is_roomy ? (a > b ? a : b) : a + b; }
-    static PM_FN T settle(T folded, i64 count, const State& so_far) {
-        if constexpr (is_roomy) return so_far.count == 0 ? folded : (T)so_far.centre;
+    static PM_FN T no_pivot() { return has_headroom ? lowest<T>() : 0; }
+    static PM_FN T join_pivots(T a, T b) { return has_headroom ? (a > b ? a : b) : a + b; }
+    static PM_FN T finish_pivot(T folded, i64 count, const State& so_far) {
+        if constexpr (has_headroom) return so_far.count == 0 ? folded : (T)so_far.centre;
         else return folded / (T)count;
     }
     static PM_FN Total no_total() { return {0, 0}; }
@@ -82,7 +82,7 @@ template <class T> struct Variance {
     }
     static PM_FN State rescaled(State state, f64 scale) { return {state.moments, scale}; }
     static PM_FN State summary(f64 centre, Total total, i64 count) {
-        if constexpr (is_roomy) return {centre, (f64)count, total};
+        if constexpr (has_headroom) return {centre, (f64)count, total};
         else return {{centre, (f64)count, total}, 1};
     }
     static PM_FN State empty() { return summary(0, no_total(), 0); }
@@ -97,29 +97,33 @@ template <class T> struct Deviation : Variance<T> {
 };
 
 // A sum and a count of the values that are not NaN.
-struct Tally {
+struct SumAndCount {
     f64 sum, count;
 
-    Tally() = default;
-    PM_FN Tally(f64 sum, f64 count) : sum(sum), count(count) {}
-    PM_FN Tally(f64 x) : sum(isnan(x) ? 0 : x), count(isnan(x) ? 0 : 1) {}
+    SumAndCount() = default;
+    PM_FN SumAndCount(f64 sum, f64 count) : sum(sum), count(count) {}
+    PM_FN SumAndCount(f64 x) : sum(isnan(x) ? 0 : x), count(isnan(x) ? 0 : 1) {}
 };
 
 // The variance, or with `Root` the deviation, of the values that are not NaN. Too few of them give NaN.
 template <class T, bool Root> struct NanVariance : Variance<f64> {
     using Base = Variance<f64>;
-    using Pivot = Tally;  // Once it is settled, its sum is the centre.
+    using Pivot = SumAndCount;  // After `finish_pivot`, its sum is the centre.
 
-    static PM_FN Tally no_pivot() { return {0, 0}; }
-    static PM_FN Tally widen(Tally a, Tally b) { return {a.sum + b.sum, a.count + b.count}; }
-    static PM_FN Tally settle(Tally tally, i64, const State&) {
-        return {tally.sum / maximum(tally.count, 1.0), tally.count};
+    static PM_FN SumAndCount no_pivot() { return {0, 0}; }
+    static PM_FN SumAndCount join_pivots(SumAndCount a, SumAndCount b) {
+        return {a.sum + b.sum, a.count + b.count};
     }
-    static PM_FN Total term(f64 x, Tally tally, i64) {
-        return Base::term(isnan(x) ? tally.sum : x, tally.sum, 0);
+    static PM_FN SumAndCount finish_pivot(SumAndCount pivot, i64, const State&) {
+        return {pivot.sum / maximum(pivot.count, 1.0), pivot.count};
     }
-    static PM_FN f64 scale_for(Tally tally, Total total) { return Base::scale_for(tally.sum, total); }
-    static PM_FN State summary(Tally tally, Total total, i64) { return {{tally.sum, tally.count, total}, 1}; }
+    static PM_FN Total term(f64 x, SumAndCount pivot, i64) {
+        return Base::term(isnan(x) ? pivot.sum : x, pivot.sum, 0);
+    }
+    static PM_FN f64 scale_for(SumAndCount pivot, Total total) { return Base::scale_for(pivot.sum, total); }
+    static PM_FN State summary(SumAndCount pivot, Total total, i64) {
+        return {{pivot.sum, pivot.count, total}, 1};
+    }
     static PM_FN T finish(State state, i64, f64 ddof) {
         const f64 result = Root ? state.deviation(ddof) : state.variance(ddof);
         return state.moments.count > ddof ? (T)result : quiet_nan<T>();

@@ -103,4 +103,5 @@ def _task(kernel: Kernel) -> Task:
     if (fusion := kernel.fusion) is None:
         return kernel.calls[0].task
     out, names = fusion.outputs[0][1], ", ".join(call.task.name for call in kernel.calls)
-    return Task(f"fuse({names})", out, fusion.inputs, partial(out.backend.fused, fusion))
+    work = fusion if fusion.reduces else fusion.as_map()
+    return Task(f"fuse({names})", out, fusion.inputs, partial(out.backend.prepare, work))

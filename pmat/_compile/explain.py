@@ -32,7 +32,7 @@ def explanation(name: str, kernels: Sequence[Kernel], temporary_bytes: int) -> s
             source = (
                 _render.fusion_struct(fusion)
                 if fusion.reduces
-                else _render.program_struct(fusion.as_map()[0])
+                else _render.program_struct(fusion.as_map().program)
             )
             lines.append(textwrap.indent(source.rstrip(), "    "))
     return "\n".join(lines)

@@ -1,20 +1,57 @@
-"""What a backend is asked to run: a description for each kind of kernel that is more than a program."""
+"""What a backend is asked to run: one record for each kind of kernel.
+
+A new kind is a record here, and an entry in each backend's `kernels`. Unless `PMAT_CHECK` is given a bound
+for it, it must match plain NumPy bit for bit.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
-from pmat._ir.dtypes import DType
+from pmat._ir.dtypes import FLOAT64, DType
 from pmat._ir.layout import Layout, Shape
-from pmat._ir.program import LineFunction, Operand, Program, Step
+from pmat._ir.program import Function, LineFunction, Operand, Program, Scalar, Step
 
 Launch: TypeAlias = Callable[..., object]
 """Takes the target's data, then each operand's data or scalar value."""
 
 
-class LineWork(NamedTuple):
+class Work(ABC):
+    """Describes a kernel by layouts and dtypes, without data."""
+
+    reads_target: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def operands(self) -> Sequence[Operand]:
+        """One for each argument of the launch. The first is the target."""
+
+    @property
+    def written_slots(self) -> list[int]:
+        return [0]
+
+
+@dataclass(frozen=True)
+class Map(Work):
+    program: Program
+    arguments: Sequence[Operand]
+    """The program's inputs, then the arrays for its extra outputs."""
+    out: Layout
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.out, *self.arguments]
+
+    @property
+    def written_slots(self) -> list[int]:
+        return [0, *range(len(self.program.inputs) + 1, len(self.operands))]
+
+
+@dataclass(frozen=True)
+class LineWork(Work):
     function: LineFunction
     source: Layout
     axes: Shape
@@ -26,7 +63,24 @@ class LineWork(NamedTuple):
     """The same work on the op's operands, in the form that fuses, if it has one."""
 
 
-class Fusion(NamedTuple):
+class Reduce(LineWork):
+    """One value for each line. The scalar is `ddof`."""
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.out, self.source, Scalar(FLOAT64)]
+
+
+class Scan(LineWork):
+    """One value for each element, from the line that it lies in. The target may be the source."""
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.out, self.source]
+
+
+@dataclass(frozen=True)
+class Fusion(Work):
     """Steps with several outputs, of which some may be one-pass reductions along `axes`.
 
     All layouts have one shape. An input or output with one value for each line is broadcast along the axes.
@@ -58,12 +112,12 @@ class Fusion(NamedTuple):
     def is_same_along_lines(self, operand: Operand) -> bool:
         return not isinstance(operand, Layout) or not any(operand.strides[axis] for axis in self.axes)
 
-    def as_map(self) -> tuple[Program, list[Operand], Layout]:
-        """The arguments for `Backend.map`, if nothing is reduced."""
+    def as_map(self) -> Map:
+        """The form that a backend takes if nothing is reduced."""
         (result, out), *others = self.outputs
         extras = tuple((value, layout.dtype) for value, layout in others)
         program = Program(tuple(each.dtype for each in self.inputs), self.steps, out.dtype, result, extras)
-        return program, self.operands[1:], out
+        return Map(program, self.operands[1:], out)
 
 
 class Crop(NamedTuple):
@@ -78,14 +132,33 @@ class Crop(NamedTuple):
         return (self.source_width - self.target_width) // 2
 
 
-class Correlation(NamedTuple):
+@dataclass(frozen=True)
+class Translation(Work):
+    """Shifted crops. The offsets have rank 1, and the scalar fills what lies outside the source."""
+
+    crop: Crop
+    source: Layout
+    offsets: tuple[Layout, Layout]
+    out: Layout
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.out, self.source, *self.offsets, Scalar(self.source.dtype)]
+
+
+@dataclass(frozen=True)
+class Correlation(Work):
     """Rank-2 layouts. The weights have odd extents, and `out` has the source's shape."""
 
     source: Layout
     weights: Layout
     dtype: DType
-    """Each product and each partial sum is rounded to this."""
+    """Each product and each partial sum is rounded to this. They are added in the C order of the weights."""
     out: Layout
+
+    @property
+    def operands(self) -> list[Layout]:
+        return [self.out, self.source, self.weights]
 
     @property
     def products(self) -> int:
@@ -98,7 +171,7 @@ class Correlation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lookup:
+class Lookup(Work):
     """Indices into one axis of a table. They are in range, but may be negative."""
 
     table: Layout
@@ -108,9 +181,55 @@ class Lookup:
     """Shaped as the table, with the indices' axes in place of `axis`."""
 
 
+class Gather(Lookup):
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.picked, self.table, self.indices]
+
+
 @dataclass(frozen=True)
 class Scatter(Lookup):
-    """A lookup in a rank-2 table, by indices of rank 1 or 2. `picked` holds the values to add, broadcast."""
+    """Adds `picked`, broadcast and times a scalar, to a rank-2 table, in the C order of the indices.
+
+    The indices have rank 1 or 2.
+    """
 
     product_dtype: DType
     sum_dtype: DType
+    reads_target = True
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.table, self.indices, self.picked, Scalar(self.product_dtype)]
+
+
+@dataclass(frozen=True)
+class Matmul(Work):
+    """`out = alpha * left @ right + beta * out`, for layouts of one dtype that have a `blas_form`.
+
+    The scalars are `alpha` and `beta`. What `out` holds is ignored if `beta` is 0.
+    """
+
+    left: Layout
+    right: Layout
+    out: Layout
+    reads_target = True
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.out, self.left, self.right, Scalar(self.out.dtype), Scalar(self.out.dtype)]
+
+
+@dataclass(frozen=True)
+class Draw(Work):
+    """Random draws of `dtype`, in C order whatever the layout of `out`."""
+
+    distribution: Function
+    dtype: DType
+    scalars: Sequence[Operand]
+    """The key's two words, the first draw's position, and the distribution's parameters."""
+    out: Layout
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.out, *self.scalars]

@@ -14,6 +14,7 @@ from pmat import config
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
 from pmat._ir.failures import named_failures
+from pmat._ir.kernels import Map
 from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Positions, Program, Scalar, Step
 from pmat._ir.task import Task
@@ -309,7 +310,7 @@ def _even_steps(layout: Layout, dtype: DType) -> Task:
     operands = (Scalar(dtype), Positions(layout.shape), Scalar(dtype))
     steps = (Step(binary.ADD_MULT, (0, 1, 2), (dtype,) * 3, dtype),)
     program = Program(tuple(operand.dtype for operand in operands), steps, layout.dtype)
-    return Task("arange", layout, operands, partial(layout.backend.map, program, operands, layout))
+    return Task("arange", layout, operands, partial(layout.backend.prepare, Map(program, operands, layout)))
 
 
 def eye(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pmat._ir import dtypes
-from pmat._ir.kernels import Correlation, Crop, Launch
+from pmat._ir.kernels import Correlation, Crop, Launch, Translation
 from pmat._ir.layout import Layout
 from pmat._ir.program import Scalar
 from pmat._ops.declaration import Data
@@ -37,7 +37,7 @@ class _Translation(NamedOp):
 
     def prepare(self, operands: Sequence[Any], options: Crop, result: Result, out: Layout) -> Launch:
         rows, columns = (layout.viewed(layout.shape[-1:], layout.strides[-1:]) for layout in operands[1:3])
-        return out.backend.translate(options, operands[0], (rows, columns), out)
+        return out.backend.prepare(Translation(options, operands[0], (rows, columns), out))
 
 
 _TRANSLATION = _Translation(_NAME)
@@ -106,7 +106,7 @@ class _Correlate(NamedOp):
         return Result(source.shape, dtype, source.order, (dtype, dtype))
 
     def prepare(self, operands: Sequence[Any], options: None, result: Result, out: Layout) -> Launch:
-        return out.backend.correlate(Correlation(operands[0], operands[1], result.dtype, out))
+        return out.backend.prepare(Correlation(operands[0], operands[1], result.dtype, out))
 
 
 _CORRELATE = _Correlate("correlate")

@@ -7,7 +7,7 @@ from typing import Any
 
 from pmat._ir.dtypes import DType, HostArray
 from pmat._ir.failures import FAILURES, named_failure
-from pmat._ir.kernels import Launch
+from pmat._ir.kernels import Launch, Map
 from pmat._ir.layout import Layout, Order, dense
 from pmat._ir.program import Operand, Program
 from pmat._ir.task import Task
@@ -24,7 +24,7 @@ def copy_program(source: Operand, out: Layout) -> Program:
 @lru_cache(maxsize=1024)
 def copier(source: Operand, out: Layout) -> Launch:
     """The kernel that broadcasts and casts `source` into `out`, which is not empty."""
-    return out.backend.map(copy_program(source, out), [source], out)
+    return out.backend.prepare(Map(copy_program(source, out), [source], out))
 
 
 def copied(

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pmat._ir.kernels import Fusion, LineWork, Scatter
+from pmat._ir.kernels import Fusion, LineWork, Map, Reduce, Scatter
 from pmat._ir.layout import Layout, Shape, dense_strides
-from pmat._ir.program import Operand, Scalar
+from pmat._ir.program import Scalar
+
+_SHORTEST_RUN = 32  # Each run of draws may waste part of a Philox block at both ends.
 
 
 class Axis(NamedTuple):
@@ -17,12 +19,12 @@ class Axis(NamedTuple):
     strides: Shape
     """One for each operand, in elements."""
 
-    def pace(self, operand: int = 0) -> float:
+    def distance(self, operand: int = 0) -> float:
         """How far apart the operand's neighbours lie. An axis that does not move it counts as slowest."""
         return abs(self.strides[operand]) or math.inf
 
 
-def pieces(total: int, piece: int) -> int:
+def ceil_div(total: int, piece: int) -> int:
     return -(-total // piece)
 
 
@@ -32,7 +34,7 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> list[Axis]:
         Axis(extent, tuple(each[axis] for each in strides)) for axis, extent in enumerate(shape) if extent > 1
     ]
     merged: list[Axis] = []
-    for axis in sorted(axes, key=Axis.pace):
+    for axis in sorted(axes, key=Axis.distance):
         if merged and axis.strides == tuple(stride * merged[-1].extent for stride in merged[-1].strides):
             merged[-1] = Axis(merged[-1].extent * axis.extent, merged[-1].strides)
         else:
@@ -40,16 +42,16 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> list[Axis]:
     return merged or [Axis(1, (0,) * len(strides))]
 
 
-def map_axes(operands: Sequence[Operand], out: Layout) -> list[Axis]:
+def map_axes(work: Map) -> list[Axis]:
     """The axes of an elementwise kernel. The target is operand 0."""
-    still = (0,) * len(out.shape)
-    inputs = [still if isinstance(each, Scalar) else each.broadcast_strides(out.shape) for each in operands]
-    return coalesce(out.shape, [out.strides, *inputs])
+    shape, still = work.out.shape, (0,) * len(work.out.shape)
+    inputs = [still if isinstance(each, Scalar) else each.broadcast_strides(shape) for each in work.arguments]
+    return coalesce(shape, [work.out.strides, *inputs])
 
 
 def crossing_axis(axes: Sequence[Axis], operand: int) -> int | None:
     """The operand's fastest axis, if walking the target's fastest would jump about in its memory."""
-    fastest = min(range(len(axes)), key=lambda axis: axes[axis].pace(operand))
+    fastest = min(range(len(axes)), key=lambda axis: axes[axis].distance(operand))
     return fastest if fastest and axes[0].strides[operand] else None
 
 
@@ -70,7 +72,7 @@ class Lines:
 
     @property
     def run_along_memory(self) -> bool:
-        return self.reduced[0].pace() <= self.kept[0].pace()
+        return self.reduced[0].distance() <= self.kept[0].distance()
 
 
 def _lines(shape: Shape, axes: Shape, sides: Sequence[Shape]) -> Lines:
@@ -81,12 +83,11 @@ def _lines(shape: Shape, axes: Shape, sides: Sequence[Shape]) -> Lines:
     return Lines(kept=along([axis for axis in range(len(shape)) if axis not in axes]), reduced=along(axes))
 
 
-def lines(work: LineWork, *, is_scan: bool) -> Lines:
+def lines(work: LineWork) -> Lines:
     shape, second = work.source.shape, list(work.out.strides)
-    if work.function.positional and not is_scan:
-        for axis, stride in zip(
-            work.axes, dense_strides(tuple(shape[a] for a in work.axes), "C"), strict=True
-        ):
+    if work.function.positional and isinstance(work, Reduce):
+        positions = dense_strides(tuple(shape[axis] for axis in work.axes), "C")
+        for axis, stride in zip(work.axes, positions, strict=True):
             second[axis] = stride
     return _lines(shape, work.axes, [work.source.strides, tuple(second)])
 
@@ -113,7 +114,7 @@ class Slices:
     @property
     def lie_together(self) -> bool:
         """Whether a slice's elements are nearer to each other than to the next slice's."""
-        return self.within.extent == 1 or not self.stride or self.within.pace() < abs(self.stride)
+        return self.within.extent == 1 or not self.stride or self.within.distance() < abs(self.stride)
 
 
 def slices(work: Scatter) -> Slices:
@@ -131,3 +132,37 @@ def slices(work: Scatter) -> Slices:
         Axis(table.shape[1 - axis], (table.strides[1 - axis], within)),
         (axes[-1], axes[0] if len(axes) == 2 else Axis(1, (0, 0))),
     )
+
+
+@dataclass(frozen=True)
+class Runs:
+    """How random draws fill a target. They come in C order, which memory may not follow.
+
+    A run is a sequence of elements in C order. A layer is the runs that lie side by side in memory. Kernels
+    interleave those, to write whole cache lines. Where C order does that by itself, there is one run.
+    """
+
+    along: list[Axis]
+    """The axes within a run, fastest in C order first, each with the target's stride."""
+    others: list[Axis]
+    """The remaining axes, likewise. The first is the one within a layer."""
+
+    @property
+    def length(self) -> int:
+        return math.prod(axis.extent for axis in self.along)
+
+    @property
+    def in_layer(self) -> int:
+        return self.others[0].extent if self.others else 1
+
+    @property
+    def layers(self) -> int:
+        return math.prod(axis.extent for axis in self.others[1:])
+
+
+def runs_of(out: Layout) -> Runs:
+    in_c_order = coalesce(out.shape, [dense_strides(out.shape, "C"), out.strides])
+    axes = [Axis(axis.extent, axis.strides[1:]) for axis in in_c_order]
+    fastest = min(range(len(axes)), key=lambda axis: axes[axis].distance())
+    crossed = Runs(axes[:fastest], axes[fastest:])
+    return crossed if crossed.length >= _SHORTEST_RUN else Runs(axes, [])

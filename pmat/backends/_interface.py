@@ -1,19 +1,18 @@
-"""What a backend provides: storage, and one method for each kind of kernel.
+"""What a backend provides: storage, and an entry for each kind of kernel, never for an op.
 
-The kernel methods take layouts and return a `Launch`, which the gate caches. They check nothing. The gate
-has applied every rule, and hands over nothing empty, and nothing that overlaps in a way that matters.
+A backend checks nothing. The gate has applied every rule, and hands over nothing empty, and nothing that
+overlaps in a way that matters.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
-from pmat._ir.dtypes import DType, HostArray
-from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.dtypes import HostArray
+from pmat._ir.kernels import Launch, LineWork, Work
 from pmat._ir.layout import Layout
-from pmat._ir.program import Function, Operand, Program
 from pmat._ir.task import Task
 from pmat.backends._contexts import StreamSlot
 
@@ -62,56 +61,12 @@ class Backend(ABC):
     def synchronize(self) -> None: ...
 
     @abstractmethod
-    def map(self, program: Program, operands: Sequence[Operand], out: Layout) -> Launch: ...
-
-    @abstractmethod
-    def reduce(self, work: LineWork) -> Launch:
-        """One value for each line. The launch takes the source, and a count to discount as `ddof` does."""
-
-    @abstractmethod
-    def scan(self, work: LineWork) -> Launch:
-        """One value for each element, from the line that it lies in. The target may be the source."""
-
-    def fused(self, fusion: Fusion) -> Launch:
-        """The launch takes the data or value of each of `fusion.operands`."""
-        return self.fused_lines(fusion) if fusion.reduces else self.map(*fusion.as_map())
-
-    @abstractmethod
-    def fused_lines(self, fusion: Fusion) -> Launch: ...
+    def prepare(self, work: Work) -> Launch:
+        """Compile the kernel. The gate caches the launch."""
 
     @abstractmethod
     def cuts_lines(self, work: LineWork) -> bool:
         """Whether these lines are so few and long that a fused kernel should not take each one whole."""
-
-    @abstractmethod
-    def gather(self, lookup: Lookup) -> Launch:
-        """Writes `picked`. The launch takes the table and the indices."""
-
-    @abstractmethod
-    def scatter(self, work: Scatter) -> Launch:
-        """Adds to the table, in the C order of the indices. The launch takes those, the values and alpha."""
-
-    @abstractmethod
-    def matmul(self, left: Layout, right: Layout, out: Layout) -> Launch:
-        """`out = alpha * left @ right + beta * out`, for layouts of one dtype that have a `blas_form`.
-
-        The launch takes `left`, `right`, `alpha` and `beta`. It does not read `out` if `beta` is 0.
-        """
-
-    @abstractmethod
-    def translate(self, crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout) -> Launch:
-        """The launch takes the source, both rank-1 offsets, and the fill value in the source's dtype."""
-
-    @abstractmethod
-    def correlate(self, work: Correlation) -> Launch:
-        """Adds up the products in the C order of the weights. The launch takes the source and the weights."""
-
-    @abstractmethod
-    def draw(self, distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> Launch:
-        """Random draws of `dtype`, in C order whatever the layout of `out`.
-
-        The operands are scalars: the key's two words, the first draw's position, and the parameters.
-        """
 
 
 class DeviceBackend(Backend):

@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
 
+from pmat._ir import headers
 from pmat._ir.dtypes import DType
-from pmat._ir.kernels import Correlation, Fusion, LineWork, Scatter
+from pmat._ir.kernels import Correlation, Draw, Fusion, LineWork, Scatter
 from pmat._ir.program import Operand, Program, Scalar, Step
-
-STATE_BYTES = 40
-"""The most that a reducer's state takes, as `state_bytes` in ops/reducers.h asserts."""
 
 LARGEST_NARROW_INDEX = 2**31 - 2**20
 """Up to here an index has 32 bits, which is faster. The margin is for threads that look past the end."""
-
-_INCLUDE = re.compile(r'^#include "(.+)"\n|^#pragma once\n', re.MULTILINE)
 
 
 def type_name(dtype: DType) -> str:
@@ -79,108 +72,124 @@ def program_struct(program: Program) -> str:
     return f"struct Program {{\n{_method(head, body)}}};\n"
 
 
-def fusion_struct(fusion: Fusion, *, keeps: bool = False) -> str:
-    """`struct Fused`, as ops/fused.h describes it."""
-    steps = dict(enumerate(fusion.steps, len(fusion.inputs)))
-    types = [*(each.dtype for each in fusion.inputs), *(step.dtype for step in fusion.steps)]
-    reductions = [index for index, step in steps.items() if step.reduces]
-    # For each value that a whole line shares, how many reductions must end before it is known.
-    shared = {index: 0 for index, each in enumerate(fusion.inputs) if fusion.is_same_along_lines(each)}
-    for index, step in steps.items():
-        if index in reductions:
-            shared[index] = reductions.index(index) + 1
-        elif all(argument in shared for argument in step.arguments):
-            shared[index] = max(shared[argument] for argument in step.arguments)
-    fields = [index for index in shared if index in steps or not isinstance(fusion.inputs[index], Scalar)]
-    names = [f"shared{index}[line]" if index in fields else f"v{index}" for index in range(len(types))]
+class _FusedStruct:
+    """Values are numbered as in `Step.arguments`. One that a whole line shares is a field of the struct."""
 
-    def needed_for(values: Iterable[int]) -> list[int]:
+    def __init__(self, fusion: Fusion) -> None:
+        self.steps = steps = dict(enumerate(fusion.steps, len(fusion.inputs)))
+        self.types = [*(each.dtype for each in fusion.inputs), *(step.dtype for step in fusion.steps)]
+        self.reductions = [index for index, step in steps.items() if step.reduces]
+        # For each shared value, how many reductions must end before it is known.
+        self.shared = {i: 0 for i, each in enumerate(fusion.inputs) if fusion.is_same_along_lines(each)}
+        for index, step in steps.items():
+            if step.reduces:
+                self.shared[index] = self.reductions.index(index) + 1
+            elif all(argument in self.shared for argument in step.arguments):
+                self.shared[index] = max(self.shared[argument] for argument in step.arguments)
+        self.fields = [i for i in self.shared if i in steps or not isinstance(fusion.inputs[i], Scalar)]
+        self.names = [f"shared{i}[line]" if i in self.fields else f"v{i}" for i in range(len(self.types))]
+        # The steps of each pass over the elements: one for each reduction, and then the one that writes.
+        self.passes = [self._needed_for(steps[index].arguments[:1]) for index in self.reductions]
+        self.passes.append(self._needed_for(value for value, _ in fusion.outputs))
+
+    def _needed_for(self, values: Iterable[int]) -> list[int]:
         needed = set(values)
-        for index in reversed(steps):
-            if index in needed and index not in shared:
-                needed.update(steps[index].arguments)
-        return [index for index in steps if index in needed and index not in shared]
+        for index in reversed(self.steps):
+            if index in needed and index not in self.shared:
+                needed.update(self.steps[index].arguments)
+        return [index for index in self.steps if index in needed and index not in self.shared]
 
-    # The passes over the elements: one for each reduction, and then the one that writes.
-    passes = [needed_for(steps[index].arguments[:1]) for index in reductions]
-    passes.append(needed_for(value for value, _ in fusion.outputs))
-    costly = (i for i in reversed(steps) if steps[i].function.transcendental)
-    kept = next((i for i in costly if sum(i in each for each in passes) > 1), None) if keeps else None
-    keeping = next((number for number, each in enumerate(passes) if kept in each), len(passes))
-    kept_type = "bool" if kept is None else type_name(types[kept])
-    keepsake = f"{kept_type}& kept, bool recalls, " if keeps else ""
+    def worth_caching(self) -> int | None:
+        """The last costly value that several passes compute."""
+        costly = (index for index in reversed(self.steps) if self.steps[index].function.transcendental)
+        return next((index for index in costly if sum(index in each for each in self.passes) > 1), None)
 
-    def computing(number: int) -> Iterator[str]:
-        for index in passes[number]:
-            value = _expression(steps[index], names, types)
-            if index == kept:
-                value = f"kept = {value}" if number == keeping else f"recalls ? kept : {value}"
-            yield f"const {type_name(types[index])} v{index} = {value};"
+    def first_pass(self, value: int | None) -> int:
+        return next((number for number, each in enumerate(self.passes) if value in each), len(self.passes))
 
-    def reducer(step: Step) -> str:
-        return step.function.code.format(
-            source=type_name(step.argument_dtypes[0]), result=type_name(step.dtype)
-        )
+    def element_statements(self, number: int, cached: int | None) -> Iterator[str]:
+        for index in self.passes[number]:
+            value = _expression(self.steps[index], self.names, self.types)
+            if index == cached:
+                is_first = number == self.first_pass(cached)
+                value = f"cached = {value}" if is_first else f"is_cached ? cached : {value}"
+            yield f"const {type_name(self.types[index])} v{index} = {value};"
 
-    def known_after(count: int) -> list[str]:
-        def source(index: int) -> str:
-            if index in reductions:
-                _, *ddof = steps[index].arguments
-                return f"{reducer(steps[index])}::finish(state, length, {names[ddof[0]] if ddof else 0})"
-            return _expression(steps[index], names, types) if index in steps else f"v{index}"
+    def line_statements(self, finished: int) -> Iterator[str]:
+        """Assigns the fields that become known when so many reductions have finished."""
+        for index in (index for index in self.fields if self.shared[index] == finished):
+            if (step := self.steps.get(index)) is None:
+                value = f"v{index}"
+            elif step.reduces:
+                ddof = self.names[step.arguments[1]] if step.arguments[1:] else 0
+                value = f"{_reducer(step)}::finish(state, length, {ddof})"
+            else:
+                value = _expression(step, self.names, self.types)
+            yield f"{self.names[index]} = {value};"
 
-        return [f"{names[index]} = {source(index)};" for index in fields if shared[index] == count]
+    def phase(self, number: int, cached: int | None, of_element: str, of_line: str) -> Iterator[str]:
+        """The members for one reduction. The strings are the parameters that end their signatures."""
+        step, tag = self.steps[self.reductions[number]], f"pm::Phase<{number}>"
+        argument, dtype = step.arguments[0], step.argument_dtypes[0]
+        term = _as(dtype, self.names[argument], self.types[argument])
+        yield f"    static {_reducer(step)} reducer({tag});\n"
+        head = f"PM_FN {type_name(dtype)} term({tag}, pm::i64 line, {of_element}) const"
+        yield _method(head, [*self.element_statements(number, cached), f"return {term};"])
+        state = f"{_reducer(step)}::State state, pm::i64 length"
+        head = f"PM_FN void finish_phase({tag}, pm::i64 line, {state}, {of_line})"
+        yield _method(head, self.line_statements(number + 1))
 
-    outs = [
-        f"pm::Stored<{type_name(layout.dtype)}>& out{number}"
-        for number, (_, layout) in enumerate(fusion.outputs)
-    ]
+
+def _reducer(step: Step) -> str:
+    return step.function.code.format(source=type_name(step.argument_dtypes[0]), result=type_name(step.dtype))
+
+
+def fusion_struct(fusion: Fusion, *, caches: bool = False) -> str:
+    """`struct Fused`, as ops/fused.h describes it. Only the CPU's caches a value between passes."""
+    fused = _FusedStruct(fusion)
+    phases, cached = len(fused.reductions), fused.worth_caching() if caches else None
+    outs: list[str] = []
+    line_stores: list[str] = []
+    element_stores: list[str] = []
+    for number, (value, layout) in enumerate(fusion.outputs):
+        outs.append(f"pm::Stored<{type_name(layout.dtype)}>& out{number}")
+        stores = line_stores if fusion.is_same_along_lines(layout) else element_stores
+        stores.append(f"out{number} = {fused.names[value]};")
     inputs = (f"{type_name(each.dtype)} v{index}" for index, each in enumerate(fusion.inputs))
-    operands = ", ".join([outs[0], *inputs, *outs[1:]])
-    parts = [f"    {type_name(types[index])} shared{index}[Lines];\n" for index in fields]
-    parts.append(_method(f"PM_FN void start(pm::i64 line, {operands})", known_after(0)))
-    for number, index in enumerate(reductions):
-        step, phase = steps[index], f"pm::Phase<{number}>"
-        argument, source = step.arguments[0], step.argument_dtypes[0]
-        term = [*computing(number), f"return {_as(source, names[argument], types[argument])};"]
-        parts.append(f"    static {reducer(step)} reducer({phase});\n")
-        parts.append(
-            _method(
-                f"PM_FN {type_name(source)} term({phase}, pm::i64 line, {keepsake}{operands}) const", term
-            )
-        )
-        parts.append(
-            _method(
-                f"PM_FN void settle({phase}, pm::i64 line, {reducer(step)}::State state, pm::i64 length, "
-                f"{operands})",
-                known_after(number + 1),
-            )
-        )
-    for kind in ("lines", "elements"):
-        outputs = {
-            number: value
-            for number, (value, layout) in enumerate(fusion.outputs)
-            if fusion.is_same_along_lines(layout) == (kind == "lines")
-        }
-        body = [f"out{number} = {names[value]};" for number, value in outputs.items()]
-        if kind == "elements":
-            body, operands = [*computing(len(reductions)), *body], keepsake + operands
-        parts.append(_method(f"PM_FN void write_{kind}(pm::i64 line, {operands}) const", body))
-    head = f"    static constexpr int phases = {len(reductions)};\n"
-    head += f"    static constexpr bool writes_elements = {str(bool(outputs)).lower()};\n"
-    if keeps:
-        head += f"    static constexpr int keeping_phase = {keeping};\n    using Kept = {kept_type};\n"
-    return f"template <int Lines> struct Fused {{\n{head}{''.join(parts)}}};\n"
+    of_line = of_element = ", ".join([outs[0], *inputs, *outs[1:]])
+
+    parts = [f"    static constexpr int phases = {phases};\n"]
+    parts.append(f"    static constexpr bool writes_elements = {str(bool(element_stores)).lower()};\n")
+    if caches:
+        cached_type = "bool" if cached is None else type_name(fused.types[cached])
+        of_element = f"{cached_type}& cached, bool is_cached, {of_line}"
+        parts.append(f"    static constexpr int caching_phase = {fused.first_pass(cached)};\n")
+        parts.append(f"    using Cached = {cached_type};\n")
+    parts += [f"    {type_name(fused.types[index])} shared{index}[Lines];\n" for index in fused.fields]
+    parts.append(_method(f"PM_FN void start(pm::i64 line, {of_line})", fused.line_statements(0)))
+    for number in range(phases):
+        parts += fused.phase(number, cached, of_element, of_line)
+    parts.append(_method(f"PM_FN void write_lines(pm::i64 line, {of_line}) const", line_stores))
+    body = [*fused.element_statements(phases, cached), *element_stores]
+    parts.append(_method(f"PM_FN void write_elements(pm::i64 line, {of_element}) const", body))
+    return f"template <int Lines> struct Fused {{\n{''.join(parts)}}};\n"
 
 
 def line_types(work: LineWork) -> tuple[str, str, str]:
     """The C++ types of the reducer, the source's elements and the target's."""
-    source, index = (
-        type_name(work.source.dtype),
-        index_type(math.prod(work.source.shape[a] for a in work.axes)),
-    )
+    source = type_name(work.source.dtype)
+    index = index_type(math.prod(work.source.shape[axis] for axis in work.axes))
     reducer = work.function.code.format(source=source, result=type_name(work.dtype), index=index)
     return reducer, source, type_name(work.out.dtype)
+
+
+def state_bytes() -> int:
+    """The most that a reducer's state takes."""
+    return headers.integer("ops/reducer.h", "state_bytes")
+
+
+def draw_types(work: Draw) -> tuple[str, str]:
+    return work.distribution.code.format(type_name(work.dtype)), type_name(work.out.dtype)
 
 
 def scaled_add(work: Scatter) -> str:
@@ -189,7 +198,7 @@ def scaled_add(work: Scatter) -> str:
 
 
 def correlation_types(work: Correlation) -> list[str]:
-    return [type_name(each.dtype) for each in (work, work.out, work.source, work.weights)]
+    return [type_name(work.dtype), *(type_name(each.dtype) for each in work.operands)]
 
 
 def correlation_words(work: Correlation, fast_axis: int) -> list[int]:
@@ -197,28 +206,3 @@ def correlation_words(work: Correlation, fast_axis: int) -> list[int]:
     pairs = work.out.shape, work.out.strides, work.source.strides
     by_speed = [pair[axis] for pair in pairs for axis in (fast_axis, 1 - fast_axis)]
     return [*by_speed, *work.weights.shape, *work.weights.strides, fast_axis]
-
-
-def self_contained(source: str) -> str:
-    """`source` with our headers pasted in, so that it alone can key the cache."""
-    seen: set[str] = set()
-
-    def paste(match: re.Match[str]) -> str:
-        if match[1] is None or match[1] in seen:
-            return ""
-        seen.add(match[1])
-        return _INCLUDE.sub(paste, _read(match[1]))
-
-    return _INCLUDE.sub(paste, source)
-
-
-@cache
-def _read(name: str) -> str:
-    return (_source_folder() / name).read_text(encoding="utf-8")
-
-
-@cache
-def _source_folder() -> Path:
-    package = Path(__file__).resolve().parent.parent
-    # Inside the package once it is installed, and beside it in a checkout.
-    return package / "cuda_src" if (package / "cuda_src").is_dir() else package.parent / "cuda_src"

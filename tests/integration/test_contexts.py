@@ -147,7 +147,7 @@ def test_streams_are_reused_and_reads_do_not_wait_for_each_other(cuda, monkeypat
     contexts, outs = [used_context(), used_context()], [pmat.empty(3), pmat.empty(3)]
     for watching in (False, True):
         if watching:
-            monkeypatch.setattr(streams.driver.Event, "hold_back", lambda *_: waits.append(1))
+            monkeypatch.setattr(streams.driver.Event, "enqueue_wait", lambda *_: waits.append(1))
         for context, out in zip(contexts, outs, strict=True):
             with context:
                 x.exp(target=out)

@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pmat
@@ -43,6 +44,12 @@ def run_each_kind_of_kernel():
     for matrix, axis in ((x, 0), (x, 1), (pmat.ones((2, 20_001)), 1)):
         pmat.fuse(softmax_by_hand(axis))(matrix)
     pmat.fuse(lambda x: (x.add(1, inplace=True) > 0).sum().sqrt())(pmat.ones(2**20, "uint8"))
+    for matrix, axis in ((x, 0), (x.astype("float64"), 1)):
+        np.nanvar(matrix, axis), matrix.astype("float64").cumsum(1 - axis)
+        for name in ("var", "logsumexp"):
+            pmat.fuse(lambda x, name, axis: x - getattr(x * x, name)(axis, keepdims=True))(matrix, name, axis)
+        pmat.fuse(lambda x, axis: (x * x).log_softmax(axis) + x)(matrix, axis)
+    pmat.ones((40_000, 3), "float64").cumsum(0)
     numbers @ numbers.T, (x > 0) @ (x.T > 0), x.generate_translations(8, 6, x[0], numbers[0])
     x.astype("float64").gamma(), x.astype("float64").lgamma()
     x.correlate(x[:3, :5]), numbers.correlate(numbers[:3, :3], target=x), (x > 0).correlate(x[:1, :3] > 0)
@@ -117,7 +124,7 @@ def test_kernels_load_16_bytes_at_a_time_and_spill_nothing(tmp_path):
     script = """
         import json, os, pathlib, re
         from cuda.bindings import nvrtc
-        from pmat.backends import _render
+        from pmat._ir import headers
         from pmat.backends._cuda.compiler import _OPTIONS
         options = [each.encode() for each in (*_OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v")]
         def output(kind):
@@ -125,7 +132,7 @@ def test_kernels_load_16_bytes_at_a_time_and_spill_nothing(tmp_path):
             getattr(nvrtc, f"nvrtcGet{kind}")(program, text)
             return text.decode()
         for source in json.loads(pathlib.Path(os.environ["SOURCES"]).read_text()):
-            program = nvrtc.nvrtcCreateProgram(_render.self_contained(source).encode(), b"k.cu", 0, [], [])[1]
+            program = nvrtc.nvrtcCreateProgram(headers.self_contained(source).encode(), b"k.cu", 0, [], [])[1]
             nvrtc.nvrtcCompileProgram(program, len(options), options)
             wide = re.search(r"ld[.]global[.](v4[.][fbu]32|v2[.][fbu]64)", output("PTX"))
             print(bool(wide), *re.findall(r"(\\d+) bytes (?:stack frame|spill stores)", output("ProgramLog")))

@@ -28,6 +28,10 @@ def test_import_starts_nothing():
     assert output_of(script, PMAT_BACKEND="cuda", CXX="no-such-compiler") == "set() 1"
 
 
+def test_import_reads_no_header():
+    assert output_of("from pmat._ir import headers; print(headers._read.cache_info().misses)") == "0"
+
+
 def test_a_matrix_is_made_used_and_freed_in_different_threads(backend):
     script = """
         import threading

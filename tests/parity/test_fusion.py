@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import pmat
 from pmat import PMAT
+from pmat._ir.kernels import Scan
 from pmat._ops.elementwise.records import RECORDS
 from tests import paths
 from tests.parity import harness
@@ -502,9 +503,8 @@ def test_a_failure_to_compile_or_allocate_comes_before_the_first_write(path, mon
 
     with pytest.raises(MemoryError, match=r"^step: out of memory"):
         step(a, lambda a: np.broadcast_to(a, (2**50, 11)).cumsum(0))
-    monkeypatch.setattr(
-        type(a._layout.backend), "scan", mock.Mock(side_effect=pmat.BackendError("no compiler"))
-    )
+    backend, fail = a._layout.backend, mock.Mock(side_effect=pmat.BackendError("no compiler"))
+    monkeypatch.setitem(backend.kernels, Scan, fail if backend.typ == "cuda" else (fail, fail, fail))
     with pytest.raises(pmat.BackendError, match=r"^step: no compiler$"):
         step(a, lambda a: a[1:].cumsum(0))
     assert_same_bits(a, np.ones(11))

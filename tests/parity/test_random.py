@@ -126,7 +126,7 @@ def test_normals_from_words_too_rare_to_be_drawn(dtype, reach):
 
     name = _render.type_name(np.dtype(dtype))
     source = f"""void convert(const void* in, const char* out) {{
-        for (int n = 0; n < {len(pairs)}; ++n) ((pm::Couple<{name}>*)out)[n] =
+        for (int n = 0; n < {len(pairs)}; ++n) ((pm::Pair<{name}>*)out)[n] =
             pm::Normal<{name}>{{0, 1}}.values(((pm::u64*)in)[2 * n], ((pm::u64*)in)[2 * n + 1]);
     }}"""
     compiled = np.empty_like(plain)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import os
 import re
@@ -13,13 +14,13 @@ import pytest
 import pmat
 from pmat import PMAT
 from pmat._ir import dtypes
+from pmat._ir import kernels as ir
 from pmat._ops.elementwise.records import RECORDS
 from pmat._ops.statistical.records import REDUCTIONS, SCANS
 from pmat.backends import _selection
 from pmat.backends._checking import kernels, steps
 from pmat.backends._checking.expected import Expected, exactly
 from pmat.backends._cuda.backend import CudaBackend
-from pmat.backends._interface import Backend
 from pmat.backends._numpy.backend import NumpyBackend
 from pmat.errors import ParityError
 from tests import paths
@@ -35,19 +36,18 @@ class Faulty:
     kind = spoil = None
 
     def __init__(self, *arguments, **options):
-        for kind in kernels.CHECKS:
-            setattr(self, kind, functools.partial(self._prepare, kind, getattr(self, kind)))
         super().__init__(*arguments, **options)
         with mock.patch.dict(os.environ, PMAT_CHECK="1"):
             _selection.checked_if_asked(self)
 
-    def _prepare(self, kind, method, *description):
-        launch = method(*description)
+    def prepare(self, work):
+        launch = super().prepare(work)
 
         def spoiled(target, *arguments):
             launch(target, *arguments)
-            if kind == self.kind:
-                slot, layout = kernels.CHECKS[kind](*description).outputs[-1]
+            if type(work) is self.kind:
+                slot = work.written_slots[-1]
+                layout = work.operands[slot]
                 self._spoil_first_element((target, *arguments)[slot], layout.viewed((1,), (1,)))
 
         return spoiled
@@ -96,32 +96,29 @@ fused_softmax = pmat.fuse(softmax_by_hand(1))
 
 # The op's name, the kind of kernel, the call, and an error in ULP that is too large for it.
 FAULTS = [
-    ("add", "map", lambda x: x + x, 1),
-    ("mult", "map", lambda x: x.mult(x, inplace=True), 1),
-    ("exp", "map", lambda x: x.exp(), 16),
-    ("fuse(mult, tanh, add)", "map", fused_chain, 16),
-    ("max", "reduce", lambda x: x.max(1), 1),
-    ("sum", "reduce", lambda x: x.sum(1), 4),
-    ("std", "reduce", lambda x: x.std(1), 4),
-    ("cumsum", "scan", lambda x: x.cumsum(1), 4),
-    ("softmax", "scan", lambda x: x.softmax(1), 128),
-    ("fuse(max, subtract, exp, sum, divide_by_col)", "fused_lines", fused_softmax, 128),
-    ("slice_rows", "gather", lambda x: x.slice_rows([2, 0]), 1),
-    ("add_rows_slice", "scatter", lambda x: x.add_rows_slice([0, 0], x[1:3].copy(), 0.1), 1),
-    ("dot", "matmul", lambda x: x.dot(x.T, target=x[:, :7].copy(), alpha=2, beta=0.5), 64),
-    ("generate_translations", "translate", lambda x: x.T.generate_translations(2, 1, [0] * 7, [0] * 7), 1),
-    ("correlate", "correlate", lambda x: x.correlate(x[:3, :3]), 1),
-    ("normal", "draw", lambda x: pmat.random.Generator(0).normal(target=x), 1),
+    ("add", ir.Map, lambda x: x + x, 1),
+    ("mult", ir.Map, lambda x: x.mult(x, inplace=True), 1),
+    ("exp", ir.Map, lambda x: x.exp(), 16),
+    ("fuse(mult, tanh, add)", ir.Map, fused_chain, 16),
+    ("max", ir.Reduce, lambda x: x.max(1), 1),
+    ("sum", ir.Reduce, lambda x: x.sum(1), 4),
+    ("std", ir.Reduce, lambda x: x.std(1), 4),
+    ("cumsum", ir.Scan, lambda x: x.cumsum(1), 4),
+    ("softmax", ir.Scan, lambda x: x.softmax(1), 128),
+    ("fuse(max, subtract, exp, sum, divide_by_col)", ir.Fusion, fused_softmax, 128),
+    ("slice_rows", ir.Gather, lambda x: x.slice_rows([2, 0]), 1),
+    ("add_rows_slice", ir.Scatter, lambda x: x.add_rows_slice([0, 0], x[1:3].copy(), 0.1), 1),
+    ("dot", ir.Matmul, lambda x: x.dot(x.T, target=x[:, :7].copy(), alpha=2, beta=0.5), 64),
+    ("generate_translations", ir.Translation, lambda x: x.T.generate_translations(2, 1, [0] * 7, [0] * 7), 1),
+    ("correlate", ir.Correlation, lambda x: x.correlate(x[:3, :3]), 1),
+    ("normal", ir.Draw, lambda x: pmat.random.Generator(0).normal(target=x), 1),
 ]
 
 
 def test_every_kind_of_kernel_is_checked_and_has_a_planted_fault():
-    launching = {
-        name
-        for name, method in vars(Backend).items()
-        if name in Backend.__abstractmethods__
-        and getattr(method, "__annotations__", {}).get("return") == "Launch"
-    }
+    records = (each for each in vars(ir).values() if isinstance(each, type) and issubclass(each, ir.Work))
+    launching = {each for each in records if not inspect.isabstract(each)}
+    assert launching == set(NumpyBackend.kernels) == set(CudaBackend.kernels)
     assert launching == set(kernels.CHECKS) == {kind for _, kind, _, _ in FAULTS}
 
 
@@ -140,7 +137,7 @@ def test_a_planted_fault_raises_and_a_sound_kernel_does_not(checked, name, kind,
 
 def test_the_message_has_the_op_the_shapes_the_worst_element_and_the_line(checked):
     x, out = PMAT([[1.0, 2, 3], [4, 5, 6]]), pmat.empty((2, 3))
-    with checked.planted("map", lambda value: -value), pytest.raises(ParityError) as caught:
+    with checked.planted(ir.Map, lambda value: -value), pytest.raises(ParityError) as caught:
         x.subtract(x[0], target=out)
     assert str(caught.value).splitlines() == [
         f"subtract: the {checked.typ} backend disagrees with plain NumPy beyond the contract",
@@ -163,7 +160,7 @@ def test_the_worst_element_is_the_furthest_outside_its_bounds():
 def test_a_fused_kernel_is_checked_in_its_last_output_too(checked):
     both = pmat.fuse(lambda x: (x + x, x * x))
     x = matrix()
-    with checked.planted("map", by_ulps(1)), pytest.raises(ParityError, match=r"^fuse\(add, mult\)"):
+    with checked.planted(ir.Map, by_ulps(1)), pytest.raises(ParityError, match=r"^fuse\(add, mult\)"):
         both(x)
 
 

@@ -5,14 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pmat._ops.elementwise.gamma_coefficients import (
-    LEAST_STIRLING,
-    LOG_GAMMA_TAIL,
-    LOG_ROOT_TWO_PI,
-    SLOPE_AT_TWO,
-    STIRLING_TAIL,
-)
+from pmat._ir import headers
 
+_HEADER = "math/gamma_coefficients.h"
 _OUT_OF_RANGE = 200  # From this size on, gamma rounds to infinity or to 0.
 _LAST_CANCELLING = 64  # Below minus this, no float is so near a pole that the two logarithms cancel.
 
@@ -21,15 +16,18 @@ class _Reduced:
     """The pieces of gamma(x) for positive x, and of gamma(1 - x) for negative x."""
 
     def __init__(self, x: Any) -> None:
+        least_stirling = headers.integer(_HEADER, "least_stirling")
         self.size = np.abs(x, dtype=np.float64)
         nearest = np.rint(self.size)
         f, whole = self.size - nearest, nearest + (x < 0)
-        self.is_large, self.is_pole = self.size >= LEAST_STIRLING, (x <= 0) & (f == 0)
-        self.log_near_two = f * (SLOPE_AT_TWO + f * np.polyval(LOG_GAMMA_TAIL, f))
+        self.is_large, self.is_pole = self.size >= least_stirling, (x <= 0) & (f == 0)
+        tail = np.polyval(headers.polynomial(_HEADER, "log_gamma_tail"), f)
+        self.log_near_two = f * (headers.real(_HEADER, "slope_at_two_high") + f * tail)
         self.divisor = np.where(whole < 1, f, 1) * np.where(whole < 2, 1 + f, 1)
-        self.factor = math.prod(np.where(j < whole, j + f, 1) for j in range(2, LEAST_STIRLING + 1))
+        self.factor = math.prod(np.where(j < whole, j + f, 1) for j in range(2, least_stirling + 1))
         self.half = (x < 0) - 0.5
-        self.stirling = LOG_ROOT_TWO_PI + np.polyval(STIRLING_TAIL, self.size**-2) / self.size
+        tail = np.polyval(headers.polynomial(_HEADER, "stirling_tail"), self.size**-2)
+        self.stirling = headers.real(_HEADER, "log_root_two_pi_high") + tail / self.size
         self.sine = np.abs(f) * np.sinc(f)
         """|sin(pi x)| / pi."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType, Promotable
-from pmat._ir.kernels import Launch
+from pmat._ir.kernels import Launch, Map
 from pmat._ir.layout import Layout, Order, Shape, broadcast_shape
 from pmat._ir.program import Function, Operand, Program, Step
 from pmat._ops.declaration import INPLACE, TARGET, Data, Declaration, declared
@@ -55,7 +55,7 @@ class Elementwise(Function):
         return Program(tuple(operand.dtype for operand in operands), (step,), out.dtype)
 
     def prepare(self, operands: Sequence[Operand], options: None, result: Result, out: Layout) -> Launch:
-        return out.backend.map(self.work(operands, options, result, out), operands, out)
+        return out.backend.prepare(Map(self.work(operands, options, result, out), operands, out))
 
 
 def define(name: str, code: str, numpy: Callable[..., Any], rule: DTypeRule, **fields: Any) -> Elementwise:

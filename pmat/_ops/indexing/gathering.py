@@ -8,7 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from pmat._ir.kernels import Launch, Lookup
+from pmat._ir.kernels import Gather, Launch
 from pmat._ir.layout import Layout, Order
 from pmat._ops.declaration import Data
 from pmat._ops.indexing import indices
@@ -29,7 +29,7 @@ class _Gather(NamedOp):
         return Result(shape, table.dtype, order, (table.dtype, chosen.dtype))
 
     def prepare(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> Launch:
-        return out.backend.gather(Lookup(operands[0], options, operands[1], out))
+        return out.backend.prepare(Gather(operands[0], options, operands[1], out))
 
 
 def take(name: str, table: PMAT, chosen: PMAT, axis: int, target: PMAT | None) -> PMAT:

@@ -11,7 +11,7 @@ import numpy as np
 from pmat._ir import dtypes
 from pmat._ir.dtypes import HostArray
 from pmat._ir.failures import FAILURES, named_failure
-from pmat._ir.kernels import LineWork
+from pmat._ir.kernels import Reduce
 from pmat._ir.layout import Layout, Shape, dense
 from pmat._ir.program import LineFunction
 from pmat._ir.task import Task
@@ -115,7 +115,7 @@ def _reach_finder(layout: Layout) -> Callable[[Any], int]:
     out = dense(backend, dtypes.UINT64, (1,) * rank)
     allocate, reduce = (
         backend.allocator(out),
-        backend.reduce(LineWork(_REACH, layout, tuple(range(rank)), out.dtype, out)),
+        backend.prepare(Reduce(_REACH, layout, tuple(range(rank)), out.dtype, out)),
     )
 
     def find(indices: Any) -> int:

@@ -48,7 +48,7 @@ class _Scatter(NamedOp):
             return gate.do_nothing
         shape = _picked_shape(*options, chosen)
         picked = values.viewed(shape, values.broadcast_strides(shape))
-        return out.backend.scatter(Scatter(out, options[1], chosen, picked, alpha.dtype, result.dtype))
+        return out.backend.prepare(Scatter(out, options[1], chosen, picked, alpha.dtype, result.dtype))
 
 
 def _scale(name: str, alpha: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
-from pmat._ir.kernels import Launch
+from pmat._ir.kernels import Launch, Map, Matmul
 from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Program, Scalar, Step
 from pmat._ops.declaration import Data
@@ -47,15 +47,15 @@ class _Product(NamedOp):
         out_matrix = _with_axis(out_matrix, 1) if len(right.shape) == 1 else out_matrix
 
         if out.dtype == result.dtype and out_matrix.blas_form():
-            multiply = out.backend.matmul(left_matrix, right_matrix, out_matrix)
+            multiply = out.backend.prepare(Matmul(left_matrix, right_matrix, out_matrix))
             if stage_left is stage_right is _unstaged:
                 return multiply
             return lambda data, a, b, alpha, beta: multiply(data, stage_left(a), stage_right(b), alpha, beta)
 
         product = dense(out.backend, result.dtype, out.shape)
         zero = result.dtype.type(0)
-        multiply = out.backend.matmul(
-            left_matrix, right_matrix, dense(out.backend, result.dtype, out_matrix.shape)
+        multiply = out.backend.prepare(
+            Matmul(left_matrix, right_matrix, dense(out.backend, result.dtype, out_matrix.shape))
         )
         deliver = _deliver(product, options, out)
 
@@ -99,7 +99,7 @@ def _deliver(product: Layout | Scalar, terms: _Terms, out: Layout) -> Callable[[
     dtype = dtypes.common([product.dtype, out.dtype])
     step = Step(binary.ADD_MULT, (0, 1, 2), (dtype,) * 3, dtype)
     program = Program((product.dtype, out.dtype, product.dtype), (step,), out.dtype)
-    add = out.backend.map(program, [product, out, Scalar(product.dtype)], out)
+    add = out.backend.prepare(Map(program, [product, out, Scalar(product.dtype)], out))
     return lambda data, values, beta: add(data, values, data, beta)
 
 

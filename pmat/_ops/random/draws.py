@@ -12,7 +12,7 @@ import numpy as np
 
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
-from pmat._ir.kernels import Launch
+from pmat._ir.kernels import Draw, Launch
 from pmat._ir.layout import Layout, Shape
 from pmat._ir.program import Function, Operand
 from pmat._ops.random import numpy_draws
@@ -33,7 +33,7 @@ class Distribution(Function):
         return Result(*options, "C", tuple(operand.dtype for operand in operands))
 
     def prepare(self, operands: Sequence[Operand], options: Any, result: Result, out: Layout) -> Launch:
-        return out.backend.draw(self, result.dtype, operands, out)
+        return out.backend.prepare(Draw(self, result.dtype, operands, out))
 
 
 UNIFORM = Distribution("uniform", numpy_draws.uniform, "pm::Uniform<{0}>")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
-from pmat._ir import dtypes
+from pmat._ir import dtypes, kernels
 from pmat._ir.dtypes import DType
 from pmat._ir.kernels import Launch, LineWork
 from pmat._ir.layout import Layout, Shape
@@ -67,7 +67,7 @@ class Reduction(LineFunction):
             out = out.viewed(tuple(shape), tuple(strides))
         count = 1 + self.takes_ddof
         step = Step(self, (0, 1)[:count], result.operand_dtypes[:count], result.dtype)
-        return LineWork(self, operands[0], axes, result.dtype, out, () if self.positional else (step,))
+        return kernels.Reduce(self, operands[0], axes, result.dtype, out, () if self.positional else (step,))
 
     def prepare(
         self, operands: Sequence[Any], options: tuple[Axes, bool], result: Result, out: Layout
@@ -75,7 +75,7 @@ class Reduction(LineFunction):
         if not operands[0].size:
             fill, value = transfer.copier(Scalar(out.dtype), out), out.dtype.type(self.of_nothing)
             return lambda data, *_: fill(data, value)
-        return out.backend.reduce(self.work(operands, options, result, out))
+        return out.backend.prepare(self.work(operands, options, result, out))
 
 
 def reduction(
@@ -123,10 +123,10 @@ class Scan(LineFunction):
 
     def work(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> LineWork:
         steps = self.definition(result.dtype) if self.definition else ()
-        return LineWork(self, operands[0], (options,), result.dtype, out, steps)
+        return kernels.Scan(self, operands[0], (options,), result.dtype, out, steps)
 
     def prepare(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> Launch:
-        return out.backend.scan(self.work(operands, options, result, out))
+        return out.backend.prepare(self.work(operands, options, result, out))
 
 
 def scan(

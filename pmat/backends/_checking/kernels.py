@@ -1,4 +1,4 @@
-"""Wraps a backend's kernel methods, so that each launch is compared with plain NumPy.
+"""Wraps a backend's `prepare`, so that each launch is compared with plain NumPy.
 
 A launch's operands are copied to the host before it runs, and its outputs afterwards. The copies are not
 matrices and take no kernel, so they show in no count and change no result.
@@ -6,16 +6,17 @@ matrices and take no kernel, so they show in no count and change no result.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
-from pmat._ir.dtypes import DType, HostArray, quietly
-from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.dtypes import HostArray, quietly
+from pmat._ir.kernels import Fusion, Launch, LineWork, Map, Matmul, Reduce, Scan, Work
 from pmat._ir.layout import Layout, dense
-from pmat._ir.program import Function, Operand, Positions, Program, Scalar
+from pmat._ir.program import Operand, Positions
 from pmat._ir.task import Task
 from pmat.backends._checking import lines, report, steps
 from pmat.backends._checking.expected import Expected, exactly
@@ -26,15 +27,6 @@ from pmat.errors import ParityError
 PLAIN = NumpyBackend(jit=False)
 
 _running: ContextVar[Task | None] = ContextVar("pmat_checked_task", default=None)
-
-
-class _Check(NamedTuple):
-    layouts: Sequence[Operand | None]
-    """One for each argument of the launch. None is for a number, or for a target that is not read."""
-    expect: Callable[..., Sequence[Expected]]
-    """From the arguments' values to those of the outputs."""
-    outputs: Sequence[tuple[int, Layout]]
-    """Where each output stands among the arguments."""
 
 
 def _host_copy(layout: Layout, data: Any) -> HostArray:
@@ -50,111 +42,68 @@ def _host_copy(layout: Layout, data: Any) -> HostArray:
     return np.array(array[(*(slice(None if stride else 1) for stride in layout.strides), ...)])
 
 
-def _value(operand: Operand | None, argument: Any) -> Any:
+def _value(operand: Operand, argument: Any) -> Any:
     if isinstance(operand, Layout):
         return np.broadcast_to(_host_copy(operand, argument), operand.shape)
     if isinstance(operand, Positions):
         strides = operand.broadcast_strides(operand.shape)
         return sum(index * stride for index, stride in zip(np.indices(operand.shape), strides, strict=True))
-    return np.asarray(argument, operand.dtype) if isinstance(operand, Scalar) else argument
+    return np.asarray(argument, operand.dtype)[()]
 
 
-def _map(program: Program, operands: Sequence[Operand], out: Layout) -> _Check:
-    count = len(program.inputs)
+def _map(work: Map, _: None, *arguments: Any) -> list[Expected]:
+    program = work.program
+    values = steps.evaluate(program.steps, arguments[: len(program.inputs)], work.out.shape, ())
     stored = [(program.result, program.dtype), *program.extras]
-    extras = [
-        (slot, each) for slot, each in enumerate(operands[count:], count + 1) if isinstance(each, Layout)
-    ]
-
-    def expect(_: Any, *arguments: Any) -> list[Expected]:
-        values = steps.evaluate(program.steps, arguments[:count], out.shape, ())
-        return [steps.cast(values[index], dtype) for index, dtype in stored]
-
-    return _Check([None, *operands[:count], *[None] * len(extras)], expect, [(0, out), *extras])
+    return [steps.cast(values[index], dtype) for index, dtype in stored]
 
 
-def _fused_lines(fusion: Fusion) -> _Check:
-    indices, outs = zip(*fusion.outputs, strict=True)
-
-    def expect(_: Any, *arguments: Any) -> list[Expected]:
-        values = steps.evaluate(fusion.steps, arguments[: len(fusion.inputs)], outs[0].shape, fusion.axes)
-        return [values[index] for index in indices]
-
-    layouts = [None, *fusion.inputs, *[None] * (len(outs) - 1)]
-    return _Check(layouts, expect, list(zip(fusion.written_slots, outs, strict=True)))
+def _fused_lines(work: Fusion, _: None, *arguments: Any) -> list[Expected]:
+    values = steps.evaluate(work.steps, arguments[: len(work.inputs)], work.operands[0].shape, work.axes)
+    return [values[index] for index, _ in work.outputs]
 
 
-def _along_lines(work: LineWork) -> _Check:
-    def expect(_: Any, source: HostArray, *ddof: float) -> list[Expected]:
-        return [steps.cast(lines.eager(work.function, work.dtype, source, work.axes, *ddof), work.out.dtype)]
-
-    return _Check([None, work.source], expect, [(0, work.out)])
+def _along_lines(work: LineWork, _: None, source: HostArray, *ddof: Any) -> list[Expected]:
+    result = lines.eager(work.function, work.dtype, source, work.axes, *map(float, ddof))
+    return [steps.cast(result, work.out.dtype)]
 
 
-def _matmul(left: Layout, right: Layout, out: Layout) -> _Check:
-    return _Check([out, left, right], lambda *values: [lines.product(*values)], [(0, out)])
+def _exact(work: Work, *values: Any) -> list[Expected]:
+    arguments = list(values)
+    for slot in work.written_slots:
+        old, out = values[slot], work.operands[slot]
+        arguments[slot] = np.empty(out.shape, out.dtype) if old is None else np.array(old)
+    PLAIN.prepare(work)(*arguments)
+    return [exactly(arguments[slot]) for slot in work.written_slots]
 
 
-def _exact(plain: Launch, out: Layout, *inputs: Layout, reads_target: bool = False) -> _Check:
-    def expect(old: Any, *arguments: Any) -> list[Expected]:
-        result = np.array(old) if reads_target else np.empty(out.shape, out.dtype)
-        plain(result, *arguments)
-        return [exactly(result)]
-
-    return _Check([out if reads_target else None, *inputs], expect, [(0, out)])
-
-
-def _gather(lookup: Lookup) -> _Check:
-    return _exact(PLAIN.gather(lookup), lookup.picked, lookup.table, lookup.indices)
-
-
-def _scatter(work: Scatter) -> _Check:
-    return _exact(PLAIN.scatter(work), work.table, work.indices, work.picked, reads_target=True)
-
-
-def _translate(crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout) -> _Check:
-    return _exact(PLAIN.translate(crop, source, offsets, out), out, source, *offsets)
-
-
-def _correlate(work: Correlation) -> _Check:
-    return _exact(PLAIN.correlate(work), work.out, work.source, work.weights)
-
-
-def _draw(distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> _Check:
-    return _exact(PLAIN.draw(distribution, dtype, operands, out), out)
-
-
-CHECKS: dict[str, Callable[..., _Check]] = {
-    "map": _map,
-    "reduce": _along_lines,
-    "scan": _along_lines,
-    "fused_lines": _fused_lines,
-    "gather": _gather,
-    "scatter": _scatter,
-    "matmul": _matmul,
-    "translate": _translate,
-    "correlate": _correlate,
-    "draw": _draw,
+CHECKS: dict[type[Work], Callable[..., list[Expected]]] = {
+    **dict.fromkeys(PLAIN.kernels, _exact),
+    Map: _map,
+    Reduce: _along_lines,
+    Scan: _along_lines,
+    Fusion: _fused_lines,
+    Matmul: lambda work, *values: [lines.product(*values)],
 }
-"""For each kernel method of a backend, a function of the same arguments."""
+"""From the work and its operands' values to its outputs'. An output that is not read has the value None."""
 
 
-def _checked(kind: str, method: Callable[..., Launch]) -> Callable[..., Launch]:
-    def prepare(*description: Any) -> Launch:
-        launch, check = method(*description), CHECKS[kind](*description)
+def _checked(prepare: Callable[[Work], Launch], work: Work) -> Launch:
+    launch, operands = prepare(work), work.operands
+    outs = {slot: cast(Layout, operands[slot]) for slot in work.written_slots}
+    unread = () if work.reads_target else outs
 
-        def checked_launch(*arguments: Any) -> None:
-            values = [*map(_value, check.layouts, arguments), *arguments[len(check.layouts) :]]
-            launch(*arguments)
-            expectations = quietly(lambda: list(check.expect(*values)))
-            for (slot, out), expected in zip(check.outputs, expectations, strict=True):
-                actual = np.broadcast_to(_host_copy(out, arguments[slot]), out.shape)
-                if disagreement := quietly(report.compare, actual, expected):
-                    raise _error(_running.get() or Task(kind, out, (), lambda: launch), disagreement)
+    def checked_launch(*arguments: Any) -> None:
+        pairs = enumerate(zip(operands, arguments, strict=True))
+        values = [None if slot in unread else _value(*pair) for slot, pair in pairs]
+        launch(*arguments)
+        expectations = quietly(CHECKS[type(work)], work, *values)
+        for (slot, out), expected in zip(outs.items(), expectations, strict=True):
+            if disagreement := quietly(report.compare, _value(out, arguments[slot]), expected):
+                task = _running.get() or Task(type(work).__name__.lower(), out, (), lambda: launch)
+                raise _error(task, disagreement)
 
-        return checked_launch
-
-    return prepare
+    return checked_launch
 
 
 def _error(task: Task, disagreement: report.Disagreement) -> ParityError:
@@ -183,5 +132,4 @@ def _on_behalf_of(task: Task, launch: Launch) -> Launch:
 
 def install(backend: Backend) -> None:
     """Call before the backend has prepared any kernel."""
-    vars(backend).update({kind: _checked(kind, getattr(backend, kind)) for kind in CHECKS})
-    vars(backend).update(on_behalf_of=_on_behalf_of)
+    vars(backend).update(prepare=partial(_checked, backend.prepare), on_behalf_of=_on_behalf_of)

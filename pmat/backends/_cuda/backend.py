@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+from pmat._ir import kernels as ir
 from pmat._ir import memory
-from pmat._ir.dtypes import DType, HostArray
-from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.dtypes import HostArray
+from pmat._ir.kernels import Launch, LineWork, Work
 from pmat._ir.layout import Layout
-from pmat._ir.program import Function, Operand, Program
 from pmat.backends import _lookup
 from pmat.backends._contexts import StreamSlot
-from pmat.backends._cuda import draws, driver, elementwise, fused, images, lines, products, scatter
+from pmat.backends._cuda import driver, elementwise, lines, plans, products
 from pmat.backends._cuda.device import Device
-from pmat.backends._cuda.pool import Import, Pointer
+from pmat.backends._cuda.pool import ForeignArray, Pointer
 from pmat.backends._cuda.streams import Stream
 from pmat.backends._interface import DEFAULT_STREAM, NO_STREAM, DeviceBackend
 
@@ -37,17 +37,22 @@ def _array_type(device: Device) -> Any:
 
 class CudaBackend(DeviceBackend):
     typ = "cuda"
+    kernels: ClassVar[dict[type[Work], Callable[[Device, Any], Launch]]] = {
+        ir.Map: elementwise.map,
+        ir.Reduce: lines.reduce,
+        ir.Scan: lines.scan,
+        ir.Fusion: lines.fused_lines,
+        ir.Gather: partial(_lookup.gather, elementwise.map),
+        ir.Scatter: plans.scatter,
+        ir.Matmul: products.matmul,
+        ir.Translation: plans.translate,
+        ir.Correlation: plans.correlate,
+        ir.Draw: plans.draw,
+    }
 
     def __init__(self, index: int) -> None:
         self.device_id = index
         self.device = Device(index)
-        self._cublas: products.Cublas | None = None
-
-    @property
-    def cublas(self) -> products.Cublas:
-        # No `cached_property`, whose lock could stay held in a forked child.
-        self._cublas = self._cublas or products.Cublas(self.device)
-        return self._cublas
 
     def allocator(self, layout: Layout) -> Callable[[], Pointer]:
         return self.device.pool.allocator(layout.nbytes)
@@ -55,7 +60,7 @@ class CudaBackend(DeviceBackend):
     def adopt(self, owner: Any, address: int, layout: Layout) -> Pointer:
         origin = getattr(owner, "base", None)  # A matrix's own `mat` may come back.
         block = origin.block if isinstance(origin, Pointer) else self.device.pool.borrowed
-        return Pointer(address, block, Import(owner, self.device))
+        return Pointer(address, block, ForeignArray(owner, self.device))
 
     def view(self, data: Pointer, layout: Layout, byte_offset: int) -> Pointer:
         return Pointer(data.address + byte_offset, data.block, data.base or data)
@@ -65,9 +70,8 @@ class CudaBackend(DeviceBackend):
         data.block.was_exported = True
         if self.device_id == 0:  # To other libraries, a thread without a context is on that GPU already.
             driver.offer_context(self.device.context.handle)
-        array = partial(
-            _array_type(self.device), gpudata=data.address, base=data, strides=layout.byte_strides()
-        )
+        array_type, strides = _array_type(self.device), layout.byte_strides()
+        array = partial(array_type, gpudata=data.address, base=data, strides=strides)
         return self.device.call(array, layout.shape, layout.dtype)
 
     def own_block(self, data: Pointer) -> tuple[int, int]:
@@ -84,7 +88,7 @@ class CudaBackend(DeviceBackend):
         if consumer == DEFAULT_STREAM:
             self.join_default_stream(data)
         elif consumer != NO_STREAM:
-            self.device.submit(lambda stream: stream.hold_back(consumer), data)
+            self.device.submit(lambda stream: stream.enqueue_wait(consumer), data)
 
     def join_default_stream(self, data: Pointer) -> None:
         self.device.call(self.device.streams.note_default_write, data)
@@ -124,37 +128,8 @@ class CudaBackend(DeviceBackend):
     def synchronize(self) -> None:
         self.device.synchronize()
 
-    def map(self, program: Program, operands: Sequence[Operand], out: Layout) -> Launch:
-        return elementwise.map(self.device, program, operands, out)
-
-    def reduce(self, work: LineWork) -> Launch:
-        return lines.reduce(self.device, work)
-
-    def scan(self, work: LineWork) -> Launch:
-        return lines.scan(self.device, work)
-
-    def fused_lines(self, fusion: Fusion) -> Launch:
-        return fused.fused_lines(self.device, fusion)
+    def prepare(self, work: Work) -> Launch:
+        return self.kernels[type(work)](self.device, work)
 
     def cuts_lines(self, work: LineWork) -> bool:
-        return fused.cuts_lines(work)
-
-    def gather(self, lookup: Lookup) -> Launch:
-        return _lookup.gather_by(partial(elementwise.map, self.device), lookup)
-
-    def scatter(self, work: Scatter) -> Launch:
-        return scatter.scatter(self.device, work)
-
-    def matmul(self, left: Layout, right: Layout, out: Layout) -> Launch:
-        if out.dtype.kind == "f":
-            return self.cublas.matmul(left, right, out)
-        return products.integer_matmul(self.device, left, right, out)
-
-    def translate(self, crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout) -> Launch:
-        return images.translate(self.device, crop, source, offsets, out)
-
-    def correlate(self, work: Correlation) -> Launch:
-        return images.correlate(self.device, work)
-
-    def draw(self, distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> Launch:
-        return draws.draw(self.device, distribution, dtype, operands, out)
+        return lines.cuts_lines(work)

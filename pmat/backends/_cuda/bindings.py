@@ -14,7 +14,7 @@ from pmat.backends._cuda.driver import INSTALL
 from pmat.errors import BackendError
 
 Gemm: TypeAlias = Callable[[int, tuple[int, ...], float, tuple[int, ...], float, tuple[int, int]], None]
-"""Takes cuBLAS's arguments in its order: handle, turns and sizes, alpha, both factors, beta, and result."""
+"""Takes cuBLAS's arguments in its order: handle, transposes and sizes, alpha, factors, beta, and result."""
 
 _CHECK_VERSION = "Check that it suits the driver's version"
 _SKCUDA_EXTRA = "Install pmat with its skcuda extra"

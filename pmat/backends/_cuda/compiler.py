@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from pmat.backends import _cache, _render
+from pmat._ir import headers
+from pmat.backends import _cache
 from pmat.backends._cuda.driver import INSTALL, UNUSABLE
 from pmat.errors import BackendError
 
@@ -55,7 +56,7 @@ class Compiler:
         self.target = f"sm_{wanted}" if wanted in known else f"compute_{max(a for a in known if a < wanted)}"
 
     def compile(self, source: str) -> bytes:
-        text, options = _render.self_contained(source), [*_OPTIONS, f"--gpu-architecture={self.target}"]
+        text, options = headers.self_contained(source), [*_OPTIONS, f"--gpu-architecture={self.target}"]
         return _cache.fetch([text, *options, f"NVRTC {self.version}"], lambda: self._build(text, options))
 
     def _build(self, text: str, options: list[str]) -> bytes:

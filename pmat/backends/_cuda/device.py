@@ -1,4 +1,4 @@
-"""One GPU: its context, and the kernels loaded on it."""
+"""One GPU: its context, its cuBLAS, and the kernels loaded on it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from pmat._ir.dtypes import quietly
 from pmat._process.interrupts import bracketed
-from pmat.backends._cuda import driver
+from pmat.backends._cuda import bindings, driver
 from pmat.backends._cuda.compiler import Compiler
 from pmat.backends._cuda.pool import Pool
 from pmat.backends._cuda.staging import Staging
@@ -40,6 +40,7 @@ class Device:
             ) from None
         self.pool, self.streams, self.staging = Pool(self), Streams(self), Staging(self)
         self._modules: dict[str, Any] = {}
+        self._cublas: bindings.Binding | None = None
         self._lock = threading.RLock()
         self._forked = False
         self._exiting_thread: int | None = None
@@ -49,6 +50,15 @@ class Device:
         # Never collected: PyCUDA's destructors complain or abort when they run without the context, as they
         # would at exit. The driver frees everything when the process ends.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    @property
+    def cublas(self) -> bindings.Binding:
+        # No `cached_property`, whose lock could stay held in a forked child.
+        self._cublas = self._cublas or self.call(bindings.chosen)
+        return self._cublas
+
+    def cublas_version(self) -> int:
+        return self.call(self.cublas.version)
 
     def _close(self) -> None:
         """Keep daemon threads out of PyCUDA from now on. One that Python stops there aborts the process."""

@@ -102,11 +102,11 @@ class Event:
     def record(self, stream: int) -> None:
         _checked("cuEventRecord", self._handle, ctypes.c_void_p(stream))
 
-    def hold_back(self, stream: int) -> None:
+    def enqueue_wait(self, stream: int) -> None:
         """Make the stream's later work wait for the point that is recorded now."""
         _checked("cuStreamWaitEvent", ctypes.c_void_p(stream), self._handle, 0)
 
-    def has_passed(self) -> bool:
+    def is_complete(self) -> bool:
         return bool(_library().cuEventQuery(self._handle) == 0)
 
     def synchronize(self) -> None:

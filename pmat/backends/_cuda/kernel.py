@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pmat._ir.kernels import Launch
+from pmat._ir.program import Operand, Scalar
 from pmat.backends import _render
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.pool import Pointer
@@ -21,8 +21,7 @@ PACK_BYTES = 16
 """The widest load."""
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     type: str
     varying: str = ""
     """The `struct` format of the word that changes from launch to launch, if there is one. It comes first."""
@@ -31,8 +30,13 @@ class Parameter:
     """Whether the kernel writes through it. The first varying word is always taken to be written."""
 
 
-@dataclass(frozen=True)
-class Entry:
+def parameter(operand: Operand) -> Parameter:
+    """A bare pointer to an array, or a scalar."""
+    form = "pm::Word<{}>" if isinstance(operand, Scalar) else "pm::Stored<{}>*"
+    return Parameter(form.format(_render.type_name(operand.dtype)), _render.word_format(operand))
+
+
+class Entry(NamedTuple):
     call: str
     """The device function that gets the parameters."""
     parameters: Sequence[Parameter]
@@ -40,19 +44,11 @@ class Entry:
     blocks: int
 
 
-def launchers(
-    device: Device, header: str, entries: Sequence[Entry], definitions: str = ""
-) -> list[Callable[..., None]]:
-    """Compile the entries as one module.
-
-    Each launcher takes its varying words, as pointers and numbers.
-    """
-    source = f'#include "{header}"\n\n{definitions}' + "".join(
-        _entry_point(f"pm_kernel_{number}", entry) for number, entry in enumerate(entries)
-    )
-    return [
-        _launcher(device, device.function(source, f"pm_kernel_{n}"), entry) for n, entry in enumerate(entries)
-    ]
+def launchers(device: Device, header: str, entries: Sequence[Entry], definitions: str = "") -> list[Launch]:
+    """Compile the entries as one module. Each launch takes its varying words, as pointers and numbers."""
+    named = {f"pm_kernel_{number}": entry for number, entry in enumerate(entries)}
+    source = f'#include "{header}"\n\n{definitions}' + "".join(map(_entry_point, named, entries))
+    return [_launcher(device, device.function(source, name), entry) for name, entry in named.items()]
 
 
 def _entry_point(name: str, entry: Entry) -> str:
@@ -64,25 +60,22 @@ def _entry_point(name: str, entry: Entry) -> str:
     )
 
 
-def _launcher(device: Device, function: Any, entry: Entry) -> Callable[..., None]:
+def _launcher(device: Device, function: Any, entry: Entry) -> Launch:
     # Runs of fixed bytes alternate with varying words, so that one slice assignment fills in the latter.
-    formats: list[str] = []
+    varying: list[Parameter] = []
     runs = [b""]
-    for parameter in entry.parameters:
-        if parameter.varying:
-            formats.append(parameter.varying)
+    for each in entry.parameters:
+        if each.varying:
+            varying.append(each)
             runs.append(b"")
-        runs[-1] += _render.words(parameter.fixed)
+        runs[-1] += _render.words(each.fixed)
     fields: list[object] = [None] * (2 * len(runs) - 1)
     fields[::2] = runs
-    packer = struct.Struct(
-        "=" + "".join(f"{len(run)}s{word}" for run, word in zip(runs, [*formats, ""], strict=True))
-    )
+    formats = [f"{len(run)}s{each.varying}" for run, each in zip(runs, varying, strict=False)]
+    packer = struct.Struct(f"={''.join(formats)}{len(runs[-1])}s")
     start = function.prepare([f"{packer.size}s"]).prepared_async_call
     grid, block = (min(entry.blocks, MOST_BLOCKS), 1), (entry.threads, 1, 1)
-
-    varying = [parameter for parameter in entry.parameters if parameter.varying]
-    written = {0, *(position for position, parameter in enumerate(varying) if parameter.is_written)}
+    written = {0, *(position for position, each in enumerate(varying) if each.is_written)}
 
     def launch(*values: object) -> None:
         filled = fields.copy()
@@ -96,10 +89,8 @@ def _launcher(device: Device, function: Any, entry: Entry) -> Callable[..., None
 
 def index_type(size: int, axes: Iterable[Axis]) -> str:
     """The narrowest integer for a flat index below `size`, and for every operand's offsets along `axes`."""
-    reaches = zip(
-        *([(axis.extent - 1) * abs(stride) for stride in axis.strides] for axis in axes), strict=True
-    )
-    return _render.index_type(max(size, *map(sum, reaches)))
+    reaches = ([(axis.extent - 1) * abs(stride) for stride in axis.strides] for axis in axes)
+    return _render.index_type(max(size, *map(sum, zip(*reaches, strict=True))))
 
 
 def extents(sizes: Iterable[int], index: str) -> list[int]:
@@ -122,7 +113,7 @@ def packs_evenly(axes: Sequence[Axis], operand: int, width: int) -> bool:
     )
 
 
-def power_of_two_from(value: int) -> int:
+def next_power_of_two(value: int) -> int:
     return 1 << (value - 1).bit_length()
 
 
@@ -130,7 +121,7 @@ def by_alignment(build: Callable[[int], Launch], width: int, packed: Mapping[int
     """A launch that uses packs of `width` when the addresses are aligned for them, else single elements.
 
     `build` makes the launch for a width. `packed` maps the position of each operand that moves
-    in packs to its element size. A plan knows strides but not addresses, so this is settled at each launch.
+    in packs to its element size. A plan knows strides but not addresses, so this is decided at each launch.
     """
     if width == 1:
         return build(1)

@@ -1,10 +1,12 @@
-"""Plans for reductions and scans: one kernel, or several when the lines are cut into segments."""
+"""Plans for reductions, scans and fused programs: one kernel, or several if lines are cut into segments."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
-from pmat._ir.kernels import Launch, LineWork
+from pmat._ir.kernels import Fusion, Launch, LineWork
+from pmat._ir.layout import Layout
 from pmat.backends import _geometry, _render
 from pmat.backends._cuda import kernel, teams
 from pmat.backends._cuda.device import Device
@@ -12,12 +14,13 @@ from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._cuda.teams import Teams
 from pmat.backends._geometry import Lines
-from pmat.backends._render import template
+from pmat.backends._render import template, type_name
 
 _MOST_LINES_EACH = 4  # Each line needs its own state in registers.
+_SMALLEST_CUT = 1 << 20  # With fewer elements, launches cost more than idle multiprocessors do.
 
 
-def pack_width(lines: Lines, itemsizes: dict[int, int]) -> int:
+def _pack_width(lines: Lines, itemsizes: dict[int, int]) -> int:
     """The width of packs that the strides allow. `itemsizes` has the sides that are to move in packs."""
     width = kernel.PACK_BYTES // max(itemsizes.values())
     axes = [*lines.reduced, *lines.kept]
@@ -26,48 +29,35 @@ def pack_width(lines: Lines, itemsizes: dict[int, int]) -> int:
     return width if all(kernel.packs_evenly(axes, side, width) for side in itemsizes) else 1
 
 
-class _Parts:
-    """The pieces that the entry points of one op are put together from."""
+def _parameters(work: LineWork) -> tuple[Parameter, Parameter, Parameter]:
+    """The target, the source, and the segments' states."""
+    reducer, source, _ = _render.line_types(work)
+    states = Parameter(f"{reducer}::State*", "Q")
+    return kernel.parameter(work.out), Parameter(f"const pm::Stored<{source}>*", "Q"), states
 
-    def __init__(self, work: LineWork, plan: Teams) -> None:
-        self.plan, self.types = plan, _render.line_types(work)
-        reducer, source, target = self.types
-        self.source = Parameter(f"const pm::Stored<{source}>*", "Q")
-        self.target = Parameter(f"pm::Stored<{target}>*", "Q")
-        self.partials = Parameter(f"{reducer}::State*", "Q")
 
-    def over_lines(self, call: str, *parameters: Parameter) -> Entry:
-        return Entry(call, [self.plan.parameter(), *parameters], self.plan.threads, self.plan.jobs)
+def _scratch(device: Device, plan: Teams) -> Callable[[], Pointer]:
+    return device.pool.allocator(plan.lines.count * plan.segments * _render.state_bytes())
 
-    def over_segments(self, call: str, *parameters: Parameter) -> Entry:
-        return Entry(call, [self.plan.parameter(), *parameters], self.plan.threads, self.plan.merge_blocks)
 
-    def summarise(self) -> Entry:
-        return self.over_lines(
-            template("pm::summarise_segments", *self.types[:2]), self.partials, self.source
-        )
-
-    def scratch(self, device: Device) -> Callable[[], Pointer]:
-        return device.pool.allocator(self.plan.lines.count * self.plan.segments * _render.STATE_BYTES)
+def _summarising(work: LineWork, plan: Teams) -> Entry:
+    _, source, states = _parameters(work)
+    return plan.over_lines(template("pm::summarise_segments", *_render.line_types(work)[:2]), states, source)
 
 
 def reduce(device: Device, work: LineWork) -> Launch:
-    lines, ddof = _geometry.lines(work, is_scan=False), Parameter("pm::f64", "d")
+    lines, types = _geometry.lines(work), _render.line_types(work)
+    (target, source, states), ddof = _parameters(work), Parameter("pm::f64", "d")
 
     def build(width: int) -> Launch:
-        parts = _Parts(work, teams.form(lines, "reduce", width))
-        if parts.plan.segments == 1:
-            entry = parts.over_lines(
-                template("pm::reduce_whole", *parts.types), parts.target, parts.source, ddof
-            )
+        plan = teams.form(lines, "reduce", width)
+        if plan.segments == 1:
+            entry = plan.over_lines(template("pm::reduce_whole", *types), target, source, ddof)
             return kernel.launchers(device, "gpu/reduce.cuh", [entry])[0]
 
-        call = template("pm::reduce_segments", *parts.types[::2])
-        entries = [parts.summarise(), parts.over_segments(call, parts.target, parts.partials, ddof)]
-        (summarise, finish), scratch = (
-            kernel.launchers(device, "gpu/reduce.cuh", entries),
-            parts.scratch(device),
-        )
+        entry = plan.over_segments(template("pm::reduce_segments", *types[::2]), target, states, ddof)
+        summarise, finish = kernel.launchers(device, "gpu/reduce.cuh", [_summarising(work, plan), entry])
+        scratch = _scratch(device, plan)
 
         def launch(target: Pointer, source: Pointer, discount: float) -> None:
             partials = scratch()
@@ -77,34 +67,30 @@ def reduce(device: Device, work: LineWork) -> Launch:
         return launch
 
     itemsize = work.source.dtype.itemsize
-    return kernel.by_alignment(build, pack_width(lines, {0: itemsize}), {1: itemsize})
+    return kernel.by_alignment(build, _pack_width(lines, {0: itemsize}), {1: itemsize})
 
 
 def scan(device: Device, work: LineWork) -> Launch:
-    lines = _geometry.lines(work, is_scan=True)
+    lines, types = _geometry.lines(work), _render.line_types(work)
+    target, source, states = _parameters(work)
     kind: teams.Kind = "running" if work.function.positional else "softmax"
 
     def build(width: int) -> Launch:
-        parts = _Parts(work, teams.form(lines, kind, width))
-        if kind == "softmax" and parts.plan.is_resident:
-            entry = parts.over_lines(template("pm::scan_resident", *parts.types), parts.target, parts.source)
+        plan = teams.form(lines, kind, width)
+        if kind == "softmax" and plan.is_resident:
+            entry = plan.over_lines(template("pm::scan_resident", *types), target, source)
             return kernel.launchers(device, "gpu/scan.cuh", [entry])[0]
 
-        is_cut = parts.plan.segments > 1
-        call = template("pm::scan_streaming", *parts.types, is_cut)
-        entries = [parts.over_lines(call, parts.target, parts.source, parts.partials)]
+        is_cut = plan.segments > 1
+        entries = [plan.over_lines(template("pm::scan_streaming", *types, is_cut), target, source, states)]
         if not is_cut:
             (stream,) = kernel.launchers(device, "gpu/scan.cuh", entries)
             return lambda target, source: stream(target, source, 0)
 
-        entries += [
-            parts.summarise(),
-            parts.over_segments(template("pm::scan_segments", parts.types[0]), parts.partials),
-        ]
-        (emit, summarise, merge), scratch = (
-            kernel.launchers(device, "gpu/scan.cuh", entries),
-            parts.scratch(device),
-        )
+        entries.append(_summarising(work, plan))
+        entries.append(plan.over_segments(template("pm::scan_segments", types[0]), states))
+        emit, summarise, merge = kernel.launchers(device, "gpu/scan.cuh", entries)
+        scratch = _scratch(device, plan)
 
         def launch(target: Pointer, source: Pointer) -> None:
             partials = scratch()
@@ -115,4 +101,56 @@ def scan(device: Device, work: LineWork) -> Launch:
         return launch
 
     read, written = work.source.dtype.itemsize, work.out.dtype.itemsize
-    return kernel.by_alignment(build, pack_width(lines, {0: read, 1: written}), {0: written, 1: read})
+    return kernel.by_alignment(build, _pack_width(lines, {0: read, 1: written}), {0: written, 1: read})
+
+
+def cuts_lines(work: LineWork) -> bool:
+    geometry = _geometry.lines(work)
+    width = _pack_width(geometry, {0: work.source.dtype.itemsize})
+    return work.source.size >= _SMALLEST_CUT and teams.form(geometry, "fused", width).segments > 1
+
+
+def fused_lines(device: Device, fusion: Fusion) -> Launch:
+    geometry, every = _geometry.fused_lines(fusion), fusion.operands
+    fastest = (geometry.reduced if geometry.run_along_memory else geometry.kept)[0]
+
+    def access(slot: int, operand: Layout) -> str:
+        if fusion.is_same_along_lines(operand):
+            return "each"
+        return "row" if fastest.strides[slot + 1] or slot in fusion.written_slots else "fixed"
+
+    accesses = {slot: access(slot, each) for slot, each in enumerate(every) if isinstance(each, Layout)}
+    packed = {slot: every[slot].dtype.itemsize for slot, kind in accesses.items() if kind == "row"}
+    widest = _pack_width(geometry, {slot + 1: size for slot, size in packed.items()}) if packed else 1
+
+    held_bytes = sum(size for slot, size in packed.items() if slot not in fusion.written_slots)
+
+    def parameter(slot: int) -> Parameter:
+        element, word = type_name(every[slot].dtype), _render.word_format(every[slot])
+        if slot not in accesses:
+            return Parameter(template("pm::LineScalar", element), word)
+        is_written, ranks = slot in fusion.written_slots, (len(geometry.kept), len(geometry.reduced))
+        kind = template("pm::LineArray", element, f"pm::Access::{accesses[slot]}", is_written, *ranks)
+        strides = [axis.strides[slot + 1] for axis in (*geometry.kept, *geometry.reduced)]
+        return Parameter(kind, word, strides, is_written)
+
+    def build(width: int) -> Launch:
+        kind: teams.Kind = "reduce" if fusion.is_cut else "fused"
+        plan = teams.form(geometry, kind, width, may_cut=fusion.is_cut, held_bytes=held_bytes)
+        traversal = "cut" if fusion.is_cut else "resident" if plan.is_resident else "streaming"
+        call = template("pm::fused_lines", "Fused", f"pm::Traversal::{traversal}")
+        parameters = [Parameter("void*", "Q"), *map(parameter, range(len(every)))]
+        entries = [plan.over_lines(call, *parameters)]
+        if fusion.is_cut:
+            entries.append(plan.over_segments("pm::fused_segments<Fused>", *parameters))
+        kernels = kernel.launchers(device, "gpu/fused.cuh", entries, _render.fusion_struct(fusion))
+        scratch = _scratch(device, plan) if fusion.is_cut else device.pool.allocator(0)
+
+        def launch(*arguments: Any) -> None:
+            partials = scratch()
+            for each in kernels:
+                each(partials, *arguments)
+
+        return launch
+
+    return kernel.by_alignment(build, widest, packed)

@@ -49,7 +49,7 @@ class Pointer:
         self.base = base
 
 
-class Import:
+class ForeignArray:
     """Another library's array, held until queued work is done, since that library may reuse it at once."""
 
     def __init__(self, array: object, device: Device) -> None:

@@ -2,58 +2,49 @@
 
 from __future__ import annotations
 
-from pmat._ir.kernels import Launch
+from pmat._ir.kernels import Launch, Matmul
 from pmat._ir.layout import Layout
-from pmat._ir.program import Scalar
 from pmat.backends import _render
-from pmat.backends._cuda import bindings, kernel
+from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
 from pmat.backends._cuda.kernel import Entry, Parameter
 from pmat.backends._cuda.pool import Pointer
 from pmat.backends._cuda.streams import Stream
-from pmat.backends._geometry import pieces
+from pmat.backends._geometry import ceil_div
 from pmat.errors import BackendError
 
 _TILE_SIDE = 16
 
 
-class Cublas:
-    """cuBLAS on one device."""
+def matmul(device: Device, work: Matmul) -> Launch:
+    return _by_cublas(device, work) if work.out.dtype.kind == "f" else _by_tiles(device, work)
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._binding = device.call(bindings.chosen)
 
-    @property
-    def version(self) -> int:
-        return self._device.call(self._binding.version)
-
-    def matmul(self, left: Layout, right: Layout, out: Layout) -> Launch:
-        (left_order, left_lead), (right_order, right_lead), (order, lead) = map(
-            _blas_form, (left, right, out)
+def _by_cublas(device: Device, work: Matmul) -> Launch:
+    cublas, left, right, out = device.cublas, work.left, work.right, work.out
+    (left_order, left_lead), (right_order, right_lead), (order, lead) = map(_blas_form, (left, right, out))
+    (rows, columns), inner = out.shape, left.shape[1]
+    # cuBLAS writes in Fortran order. A product in C order is the transposed product of the transposes.
+    swapped = order == "C"
+    transposes = int(left_order != order), int(right_order != order)
+    sizes = (*transposes[::-1], columns, rows, inner) if swapped else (*transposes, rows, columns, inner)
+    if (largest := max(*sizes, left_lead, right_lead, lead)) > cublas.largest_size:
+        raise BackendError(
+            f"{cublas.name} takes sizes and strides up to {cublas.largest_size:,}, but "
+            f"this product has one of {largest:,}; unset PMAT_BLAS"
         )
-        (rows, columns), inner = out.shape, left.shape[1]
-        # cuBLAS writes in Fortran order. A product in C order is the transposed product of the transposes.
-        swapped = order == "C"
-        turns = int(left_order != order), int(right_order != order)
-        sizes = (*turns[::-1], columns, rows, inner) if swapped else (*turns, rows, columns, inner)
-        if (largest := max(*sizes, left_lead, right_lead, lead)) > self._binding.largest_size:
-            raise BackendError(
-                f"{self._binding.name} takes sizes and strides up to {self._binding.largest_size:,}, but "
-                f"this product has one of {largest:,}; unset PMAT_BLAS"
-            )
-        gemm = self._binding.gemm(out.dtype)
+    gemm = cublas.gemm(out.dtype)
 
-        def launch(target: Pointer, a: Pointer, b: Pointer, alpha: float, beta: float) -> None:
-            first, second = (a.address, left_lead), (b.address, right_lead)
-            factors = second + first if swapped else first + second
+    def launch(target: Pointer, a: Pointer, b: Pointer, alpha: float, beta: float) -> None:
+        first, second = (a.address, left_lead), (b.address, right_lead)
+        factors = second + first if swapped else first + second
 
-            def multiply(stream: Stream) -> None:
-                gemm(self._binding.handle(stream.handle), sizes, alpha, factors, beta, (target.address, lead))
+        def multiply(stream: Stream) -> None:
+            gemm(cublas.handle(stream.handle), sizes, alpha, factors, beta, (target.address, lead))
 
-            self._device.submit(multiply, target, a, b)
+        device.submit(multiply, target, a, b)
 
-        return launch
+    return launch
 
 
 def _blas_form(layout: Layout) -> tuple[str, int]:
@@ -62,17 +53,10 @@ def _blas_form(layout: Layout) -> tuple[str, int]:
     return form
 
 
-def integer_matmul(device: Device, left: Layout, right: Layout, out: Layout) -> Launch:
-    element, (rows, columns) = _render.type_name(out.dtype), out.shape
-    array = Parameter(f"pm::Stored<{element}>*", "Q")
-    coefficient = Parameter(f"pm::Word<{element}>", _render.word_format(Scalar(out.dtype)))
-    product = Parameter(
-        "pm::Product", fixed=[rows, columns, left.shape[1], *out.strides, *left.strides, *right.strides]
-    )
-    entry = Entry(
-        _render.template("pm::matmul", element, _TILE_SIDE),
-        [product, array, array, array, coefficient, coefficient],
-        _TILE_SIDE**2,
-        pieces(rows, _TILE_SIDE) * pieces(columns, _TILE_SIDE),
-    )
+def _by_tiles(device: Device, work: Matmul) -> Launch:
+    rows, columns = work.out.shape
+    words = [rows, columns, work.left.shape[1], *work.out.strides, *work.left.strides, *work.right.strides]
+    parameters = [Parameter("pm::Product", fixed=words), *map(kernel.parameter, work.operands)]
+    call = _render.template("pm::matmul", _render.type_name(work.out.dtype), _TILE_SIDE)
+    entry = Entry(call, parameters, _TILE_SIDE**2, ceil_div(rows, _TILE_SIDE) * ceil_div(columns, _TILE_SIDE))
     return kernel.launchers(device, "gpu/matmul.cuh", [entry])[0]

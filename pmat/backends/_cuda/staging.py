@@ -38,7 +38,7 @@ class Staging:
 
     def _idle_buffer(self, size: int) -> tuple[HostArray, driver.Event]:
         ring = self._oldest_first[size]
-        if len(ring) < _MOST_OF_A_SIZE and not (ring and ring[0][1].has_passed()):
+        if len(ring) < _MOST_OF_A_SIZE and not (ring and ring[0][1].is_complete()):
             ring.append((self._cuda.pagelocked_empty(size, np.uint8), driver.Event()))
         else:
             ring[0][1].synchronize()

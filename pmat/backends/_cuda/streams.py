@@ -39,17 +39,17 @@ class Stream:
         """Wait for `other`, of the same device, unless its work number `work` is known to come first."""
         if other is not self and self._waited_for.get(other, 0) < work:
             event, marked = other._mark()
-            event.hold_back(self.handle)
+            event.enqueue_wait(self.handle)
             self._waited_for[other] = marked
 
-    def hold_back(self, handle: int) -> None:
+    def enqueue_wait(self, handle: int) -> None:
         """Make another library's stream wait for all that is queued here."""
-        self._mark()[0].hold_back(handle)
+        self._mark()[0].enqueue_wait(handle)
 
     def wait(self, other: Stream) -> None:
         """Wait for all that is queued on a stream of any device."""
         event, _ = other._device.call(other._mark)
-        self._device.call(event.hold_back, self.handle)
+        self._device.call(event.enqueue_wait, self.handle)
 
     def synchronize(self) -> None:
         self._device.call(self.native.synchronize)

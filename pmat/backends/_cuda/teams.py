@@ -5,12 +5,12 @@ Nothing here asks the device anything, so a shape is summed in the same order on
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pmat.backends._cuda import kernel
-from pmat.backends._cuda.kernel import Parameter, power_of_two_from
-from pmat.backends._geometry import Lines, pieces
+from pmat.backends._cuda.kernel import Entry, Parameter, next_power_of_two
+from pmat.backends._geometry import Lines, ceil_div
 from pmat.backends._render import template
 
 Kind = Literal["reduce", "softmax", "running", "fused"]
@@ -51,11 +51,11 @@ class Teams:
 
     @property
     def blocks_of_lines(self) -> int:
-        return pieces(self.lines.count * self.run // self.width, self.threads // self.members)
+        return ceil_div(self.lines.count * self.run // self.width, self.threads // self.members)
 
     @property
     def segments(self) -> int:
-        return pieces(self.lines.length, self.segment_length)
+        return ceil_div(self.lines.length, self.segment_length)
 
     @property
     def jobs(self) -> int:
@@ -64,13 +64,16 @@ class Teams:
     @property
     def mergers(self) -> int:
         """The size of the team that merges one line's segments."""
-        return min(power_of_two_from(pieces(self.segments, 2)), self.threads)
+        return min(next_power_of_two(ceil_div(self.segments, 2)), self.threads)
 
-    @property
-    def merge_blocks(self) -> int:
-        return pieces(self.lines.count, self.threads // self.mergers)
+    def over_lines(self, call: str, *parameters: Parameter) -> Entry:
+        return Entry(call, [self._parameter(), *parameters], self.threads, self.jobs)
 
-    def parameter(self) -> Parameter:
+    def over_segments(self, call: str, *parameters: Parameter) -> Entry:
+        blocks = ceil_div(self.lines.count, self.threads // self.mergers)
+        return Entry(call, [self._parameter(), *parameters], self.threads, blocks)
+
+    def _parameter(self) -> Parameter:
         lines = self.lines
         index = kernel.index_type(lines.count * lines.length, [*lines.kept, *lines.reduced])
         words = [lines.count, lines.length, _log2(self.members), _log2(self.threads // self.members)]
@@ -89,41 +92,32 @@ def _log2(power_of_two: int) -> int:
 
 def form(lines: Lines, kind: Kind, width: int, *, may_cut: bool = True, held_bytes: int = 0) -> Teams:
     """`held_bytes` is what one element takes in registers, if several arrays are walked together."""
-    teams = (
-        _along(lines, kind, width, held_bytes)
-        if lines.run_along_memory
-        else _across(lines, kind, width, held_bytes)
-    )
-    if not may_cut or teams.blocks_of_lines >= (
-        FEWEST_UNCUT_REDUCE if kind == "reduce" else FEWEST_UNCUT_SCAN
-    ):
+    teams = (_along if lines.run_along_memory else _across)(lines, kind, width, held_bytes)
+    fewest_uncut = FEWEST_UNCUT_REDUCE if kind == "reduce" else FEWEST_UNCUT_SCAN
+    if not may_cut or teams.blocks_of_lines >= fewest_uncut:
         return teams
-    stretch = teams.members * teams.depth * teams.run
-    tiles = max(
-        pieces(pieces(lines.length, stretch), pieces(FULL_GRID, teams.blocks_of_lines)), FEWEST_TILES_EACH
-    )
-    return Teams(lines, teams.threads, width, teams.depth, teams.members, min(tiles * stretch, lines.length))
+    tile_length = teams.members * teams.depth * teams.run
+    segments = ceil_div(FULL_GRID, teams.blocks_of_lines)
+    tiles = max(ceil_div(ceil_div(lines.length, tile_length), segments), FEWEST_TILES_EACH)
+    return replace(teams, segment_length=min(tiles * tile_length, lines.length))
 
 
-def _affordable(depth: int, width: int, held_bytes: int) -> int:
+def _depth_without_spills(depth: int, width: int, held_bytes: int) -> int:
     while depth > 1 and depth * width * held_bytes > MOST_HELD_BYTES:
         depth //= 2
     return depth
 
 
 def _along(lines: Lines, kind: Kind, width: int, held_bytes: int) -> Teams:
-    has_room = kind in ("softmax", "fused") and LONG_LINE_VALUES * held_bytes <= MOST_HELD_BYTES // 2
+    fits_registers = kind in ("softmax", "fused") and LONG_LINE_VALUES * held_bytes <= MOST_HELD_BYTES // 2
     threads, values = THREADS, RUNNING_VALUES_ALONG if kind == "running" else VALUES_ALONG
-    if has_room and threads * values < lines.length <= LONG_LINE_THREADS * LONG_LINE_VALUES:
+    if fits_registers and threads * values < lines.length <= LONG_LINE_THREADS * LONG_LINE_VALUES:
         threads, values = LONG_LINE_THREADS, LONG_LINE_VALUES
-    packs, depth = (
-        lines.length // width,
-        _affordable(max(values // width, 1 if kind == "running" else 2), width, held_bytes),
-    )
-    members = power_of_two_from(pieces(packs, depth))
+    depth = _depth_without_spills(max(values // width, 1 if kind == "running" else 2), width, held_bytes)
+    members = next_power_of_two(ceil_div(lines.length // width, depth))
     if kind == "reduce":
         # Fewer members merge less, but they must still fill the GPU and read whole cache lines.
-        spare = min(power_of_two_from(pieces(lines.count * members, THREADS * FULL_GRID)), TILES_EACH)
+        spare = min(next_power_of_two(ceil_div(lines.count * members, THREADS * FULL_GRID)), TILES_EACH)
         members = max(members // spare, min(members, 8 if width > 1 else 32))
     elif kind == "running" or members <= SMALL_BLOCK_THREADS:
         threads = SMALL_BLOCK_THREADS  # A barrier then stalls fewer warps.
@@ -131,9 +125,9 @@ def _along(lines: Lines, kind: Kind, width: int, held_bytes: int) -> Teams:
 
 
 def _across(lines: Lines, kind: Kind, width: int, held_bytes: int) -> Teams:
-    depth = _affordable(PACKS_ACROSS if width > 1 else 2 * PACKS_ACROSS, width, held_bytes)
+    depth = _depth_without_spills(PACKS_ACROSS if width > 1 else 2 * PACKS_ACROSS, width, held_bytes)
     packs_of_lines = lines.count // width
-    members = power_of_two_from(pieces(lines.length, depth))
+    members = next_power_of_two(ceil_div(lines.length, depth))
     # The more neighbouring lines a block takes, the better it reads. A scan takes fewer sooner than be cut,
     # or lose its place in registers. Without packs, rows start anywhere in a cache line, so more are needed.
     neighbours = 8 if width > 1 else 32
@@ -143,5 +137,5 @@ def _across(lines: Lines, kind: Kind, width: int, held_bytes: int) -> Teams:
         neighbours *= 4
     if kind == "reduce" and packs_of_lines >= THREADS * FULL_GRID // 8:
         members = max(members // TILES_EACH, 1)
-    most = THREADS // min(neighbours, power_of_two_from(packs_of_lines))
+    most = THREADS // min(neighbours, next_power_of_two(packs_of_lines))
     return Teams(lines, THREADS, width, depth, min(members, most), lines.length)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from pmat._ir import kernels as ir
 from pmat._ir import memory
-from pmat._ir.dtypes import DType, HostArray
-from pmat._ir.kernels import Correlation, Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.dtypes import HostArray
+from pmat._ir.kernels import Launch, LineWork, Map, Work
 from pmat._ir.layout import Layout
-from pmat._ir.program import Function, Operand, Program
+from pmat._ir.program import Function
 from pmat._native import extension
 from pmat._process.forking import no_fork
 from pmat.backends import _lookup
 from pmat.backends._interface import Backend
-from pmat.backends._numpy import correlation, draws, kernels, lines, plain, products
+from pmat.backends._numpy import kernels, lines, plain, products
 from pmat.errors import BackendError
 
 if TYPE_CHECKING:
@@ -46,11 +48,41 @@ def _toolchain_or_warning() -> Toolchain | None:
         return None
 
 
+def _cost(size: int, *functions: Function) -> float:
+    """NumPy takes only a small, single op whose bits it matches."""
+    return math.inf if len(functions) > 1 or any(each.transcendental for each in functions) else size
+
+
+def _map_cost(work: Map) -> float:
+    size = work.out.size // _UFUNC_ADVANTAGE if plain.as_one_call(work) else work.out.size
+    return _cost(size, *(step.function for step in work.program.steps))
+
+
+class _Forms(NamedTuple):
+    plain: Callable[[Any], Launch]
+    compiled: Callable[[Toolchain, Any], Launch]
+    cost: Callable[[Any], float]
+    """In elements. From `SMALLEST_COMPILED` on, the compiled form is chosen."""
+
+
 class NumpyBackend(Backend):
     """Its data is an `ndarray` with the layout's shape, whose base is one contiguous block."""
 
     typ = "numpy"
     device_id = None
+    kernels: ClassVar[dict[type[Work], _Forms]] = {
+        ir.Map: _Forms(plain.map, kernels.map, _map_cost),
+        ir.Reduce: _Forms(plain.along_lines, lines.reduce, lambda w: _cost(w.source.size, w.function)),
+        ir.Scan: _Forms(plain.along_lines, lines.scan, lambda w: _cost(w.source.size, w.function)),
+        ir.Fusion: _Forms(plain.fused_lines, lines.fused_lines, lambda w: math.inf),
+        ir.Gather: _Forms(plain.gather, partial(_lookup.gather, kernels.map), lambda w: w.picked.size),
+        # `np.add.at` is so slow that a kernel pays for itself much sooner.
+        ir.Scatter: _Forms(plain.scatter, kernels.scatter, lambda w: 4 * w.picked.size),
+        ir.Matmul: _Forms(products.matmul, products.matvec, products.matvec_cost),
+        ir.Translation: _Forms(plain.translate, kernels.translate, lambda w: w.out.size),
+        ir.Correlation: _Forms(plain.correlate, kernels.correlate, lambda w: w.products),
+        ir.Draw: _Forms(plain.draw, kernels.draw, lambda w: _cost(w.out.size, w.distribution)),
+    }
 
     def __init__(self, *, jit: bool, smallest_compiled: int = SMALLEST_COMPILED) -> None:
         self._jit = jit
@@ -63,15 +95,6 @@ class NumpyBackend(Backend):
         if not self._toolchains:
             self._toolchains.append(_toolchain_or_warning())
         return self._toolchains[0]
-
-    def _toolchain_for(self, size: int, functions: Sequence[Function]) -> Toolchain | None:
-        """None if NumPy is to do the work, as it does a small, single op whose bits it matches."""
-        needed = (
-            size >= self._smallest_compiled
-            or len(functions) > 1
-            or any(function.transcendental for function in functions)
-        )
-        return self._toolchain if self._jit and needed else None
 
     def allocator(self, layout: Layout) -> Callable[[], HostArray]:
         return partial(extension.empty if extension else np.empty, layout.shape, layout.dtype, layout.order)
@@ -108,54 +131,10 @@ class NumpyBackend(Backend):
     def synchronize(self) -> None:
         pass
 
-    def map(self, program: Program, operands: Sequence[Operand], out: Layout) -> Launch:
-        single_call = plain.as_one_call(program, operands)
-        size = out.size // _UFUNC_ADVANTAGE if single_call else out.size
-        if toolchain := self._toolchain_for(size, [step.function for step in program.steps]):
-            return kernels.map(toolchain, program, operands, out)
-        return single_call or plain.map(program, operands)
-
-    def reduce(self, work: LineWork) -> Launch:
-        toolchain = self._toolchain_for(work.source.size, [work.function])
-        return lines.reduce(toolchain, work) if toolchain else plain.along_lines(work)
-
-    def scan(self, work: LineWork) -> Launch:
-        toolchain = self._toolchain_for(work.source.size, [work.function])
-        return lines.scan(toolchain, work) if toolchain else plain.along_lines(work)
-
-    def fused_lines(self, fusion: Fusion) -> Launch:
-        toolchain = self._toolchain if self._jit else None
-        return lines.fused_lines(toolchain, fusion) if toolchain else plain.fused_lines(fusion)
+    def prepare(self, work: Work) -> Launch:
+        on_numpy, compiled, cost = self.kernels[type(work)]
+        toolchain = self._toolchain if self._jit and cost(work) >= self._smallest_compiled else None
+        return compiled(toolchain, work) if toolchain else on_numpy(work)
 
     def cuts_lines(self, work: LineWork) -> bool:
         return lines.cuts_lines(work)
-
-    def gather(self, lookup: Lookup) -> Launch:
-        toolchain = self._toolchain_for(lookup.picked.size, [])
-        return (
-            _lookup.gather_by(partial(kernels.map, toolchain), lookup) if toolchain else plain.gather(lookup)
-        )
-
-    def scatter(self, work: Scatter) -> Launch:
-        # `np.add.at` is so slow that a kernel pays for itself much sooner.
-        toolchain = self._toolchain_for(4 * work.picked.size, [])
-        return kernels.scatter(toolchain, work) if toolchain else plain.scatter(work)
-
-    def matmul(self, left: Layout, right: Layout, out: Layout) -> Launch:
-        if products.is_large_matvec(left, right, out) and (
-            toolchain := self._toolchain_for(left.size + right.size, [])
-        ):
-            return products.matvec(toolchain, left, right, out)
-        return products.matmul(left, right, out)
-
-    def translate(self, crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout) -> Launch:
-        toolchain = self._toolchain_for(out.size, [])
-        return (
-            kernels.translate(toolchain, crop, source, offsets, out) if toolchain else plain.translate(crop)
-        )
-
-    def correlate(self, work: Correlation) -> Launch:
-        return correlation.correlate(self._toolchain_for(work.products, []), work)
-
-    def draw(self, distribution: Function, dtype: DType, operands: Sequence[Operand], out: Layout) -> Launch:
-        return draws.draw(self._toolchain_for(out.size, [distribution]), distribution, dtype, operands, out)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from pmat._ir.kernels import Crop, Launch, Scatter
-from pmat._ir.layout import Layout
-from pmat._ir.program import Operand, Positions, Program, Scalar
+from pmat._ir import headers
+from pmat._ir.kernels import Correlation, Draw, Launch, Map, Scatter, Translation
+from pmat._ir.program import Operand, Positions, Scalar
 from pmat._process import threads
 from pmat.backends import _geometry, _render
-from pmat.backends._geometry import Axis, pieces
+from pmat.backends._geometry import Axis, ceil_div
 from pmat.backends._numpy.launching import launcher
 from pmat.backends._render import template, type_name
 
@@ -33,10 +33,11 @@ def step_kind(stride: int) -> str:
     return "pm::Step::" + {0: "none", 1: "unit"}.get(stride, "any")
 
 
-def map(toolchain: Toolchain, program: Program, operands: Sequence[Operand], out: Layout) -> Launch:
-    axes, tile_columns, tile_rows = _tiling(_geometry.map_axes(operands, out))
+def map(toolchain: Toolchain, work: Map) -> Launch:
+    program, out = work.program, work.out
+    axes, tile_columns, tile_rows = _tiling(_geometry.map_axes(work))
     columns, rows, *others = axes
-    tasks = pieces(columns.extent, tile_columns) * pieces(rows.extent, tile_rows)
+    tasks = ceil_div(columns.extent, tile_columns) * ceil_div(rows.extent, tile_rows)
     tasks *= math.prod(axis.extent for axis in others)
 
     def kind(slot: int, operand: Operand) -> str:
@@ -47,20 +48,14 @@ def map(toolchain: Toolchain, program: Program, operands: Sequence[Operand], out
             return template("pm::Positions", slot, step_kind(stride))
         return template("pm::Array", slot, type_name(operand.dtype), step_kind(stride))
 
-    every = [out, *operands]
     # Streaming costs a few instructions, which only a program that waits for memory has to spare.
-    is_light = not any(step.function.transcendental for step in program.steps)
+    is_memory_bound = not any(step.function.transcendental for step in program.steps)
     has_long_rows = min(columns.extent, tile_columns) * out.dtype.itemsize >= 2048
-    streams = is_light and has_long_rows and out.nbytes >= SMALLEST_STREAMED
-    call = template("pm::map", "Program", *(kind(slot, operand) for slot, operand in enumerate(every)))
+    streams = is_memory_bound and has_long_rows and out.nbytes >= SMALLEST_STREAMED
+    call = template("pm::map", "Program", *(kind(*pair) for pair in enumerate(work.operands)))
     kernel = toolchain.kernel("cpu/map.h", call, _render.program_struct(program))
-    return launcher(
-        toolchain,
-        kernel,
-        out.size,
-        [tile_columns, tile_rows, tasks, len(axes), streams, *flattened(axes)],
-        every,
-    )
+    table = [tile_columns, tile_rows, tasks, len(axes), streams, *flattened(axes)]
+    return launcher(toolchain, kernel, out.size, table, work.operands)
 
 
 def _tiling(axes: list[Axis]) -> tuple[list[Axis], int, int]:
@@ -88,26 +83,37 @@ def scatter(toolchain: Toolchain, work: Scatter) -> Launch:
     )
     table = [ctypes.addressof(threads.limit), slices.count, slices.stride]
     table += flattened([slices.within, *slices.indices])
-    operands: list[Operand] = [work.table, work.indices, work.picked, Scalar(work.product_dtype)]
-    return launcher(toolchain, toolchain.kernel("cpu/scatter.h", call), work.picked.size, table, operands)
+    kernel = toolchain.kernel("cpu/scatter.h", call)
+    return launcher(toolchain, kernel, work.picked.size, table, work.operands)
 
 
-def translate(
-    toolchain: Toolchain, crop: Crop, source: Layout, offsets: tuple[Layout, Layout], out: Layout
-) -> Launch:
-    arrays = [out, source, *offsets]
-    call = template(
-        "pm::translate",
-        *(type_name(each.dtype) for each in (source, out, *offsets)),
-        out.order == "C",
-        step_kind(1 if out.strides[0] == source.strides[0] == 1 else 2),
-    )
+def translate(toolchain: Toolchain, work: Translation) -> Launch:
+    crop, source, out = work.crop, work.source, work.out
+    types = (type_name(each.dtype) for each in (source, out, *work.offsets))
+    step = step_kind(1 if out.strides[0] == source.strides[0] == 1 else 2)
+    kernel = toolchain.kernel("cpu/translate.h", template("pm::translate", *types, out.order == "C", step))
     table = [crop.source_width, crop.target_width, crop.channels, crop.pad, out.shape[1]]
-    table += [
-        *(each.strides[-1] for each in arrays),
-        out.strides[0],
-        source.strides[0],
-        out.nbytes >= SMALLEST_STREAMED,
-    ]
-    kernel = toolchain.kernel("cpu/translate.h", call)
-    return launcher(toolchain, kernel, out.size, table, [*arrays, Scalar(source.dtype)])
+    table += [each.strides[-1] for each in (out, source, *work.offsets)]
+    table += [out.strides[0], source.strides[0], out.nbytes >= SMALLEST_STREAMED]
+    return launcher(toolchain, kernel, out.size, table, work.operands)
+
+
+def correlate(toolchain: Toolchain, work: Correlation) -> Launch:
+    shape, fast_axis = work.out.shape, work.fast_axis
+    if shape[fast_axis] < min(SHORT, shape[1 - fast_axis]):
+        fast_axis = 1 - fast_axis
+    kernel = toolchain.kernel("cpu/correlate.h", template("pm::correlate", *_render.correlation_types(work)))
+    table = _render.correlation_words(work, fast_axis)
+    return launcher(toolchain, kernel, work.products, table, work.operands)
+
+
+def draw(toolchain: Toolchain, work: Draw) -> Launch:
+    runs, most_runs = _geometry.runs_of(work.out), headers.integer("cpu/draw.h", "most_tile_runs")
+    tile_runs = min(runs.in_layer, most_runs)
+    chunks = most_runs // tile_runs
+    tile_length = chunks * headers.integer("cpu/draw.h", "longest_chunk")
+    tasks = ceil_div(runs.length, tile_length) * ceil_div(runs.in_layer, tile_runs) * runs.layers
+    axes = [*runs.along, *(runs.others or [Axis(1, (0,))])]
+    table = [tasks, runs.length, tile_runs, chunks, len(runs.along), len(axes), *flattened(axes)]
+    kernel = toolchain.kernel("cpu/draw.h", template("pm::draw", *_render.draw_types(work)))
+    return launcher(toolchain, kernel, work.out.size, table, work.operands)

@@ -34,7 +34,6 @@ def launcher(
     size: int,
     table: Iterable[int],
     operands: Sequence[Operand],
-    *,
     scratch_bytes: int = 0,
 ) -> Launch:
     """The kernel's words are the operands' arguments, then the address of the scratch."""
@@ -43,17 +42,13 @@ def launcher(
     if extension is None:
         return _python_launcher(kernel, fixed, operands, scratch_bytes)
     dtypes = tuple(operand.dtype for operand in operands)
-    launch: Launch = extension.Launcher(
-        address_of(kernel), fixed, dtypes, scratch_bytes, size >= _FEWEST_WITHOUT_GIL
-    )
+    releases_gil = size >= _FEWEST_WITHOUT_GIL
+    launch: Launch = extension.Launcher(address_of(kernel), fixed, dtypes, scratch_bytes, releases_gil)
     return launch
 
 
 def _python_launcher(
-    kernel: Callable[[bytes, bytes], None],
-    table: bytes,
-    operands: Sequence[Operand],
-    scratch_bytes: int,
+    kernel: Callable[[bytes, bytes], None], table: bytes, operands: Sequence[Operand], scratch_bytes: int
 ) -> Launch:
     pack = struct.Struct(f"={''.join(map(_render.word_format, operands))}Q").pack
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -9,25 +10,23 @@ from typing import Any
 import numpy as np
 
 from pmat._ir import dtypes
-from pmat._ir.dtypes import QUIET, HostArray, quietly
-from pmat._ir.kernels import Crop, Fusion, Launch, LineWork, Lookup, Scatter
+from pmat._ir.dtypes import QUIET, DType, HostArray, quietly
+from pmat._ir.kernels import Correlation, Draw, Fusion, Gather, Launch, LineWork, Map, Scatter, Translation
 from pmat._ir.layout import Layout, Shape
-from pmat._ir.program import Operand, Positions, Program, evaluate
+from pmat._ir.program import Function, Operand, Positions, Program, evaluate
 from pmat._native import extension
 
 _BLOCK = 1 << 14  # Elements. The temporaries of a few steps then stay in cache.
 _BLOCK_OF_LINES = 1 << 16
+_TILE_SIDE = 128  # A square of `_BLOCK` elements.
 
 
-def as_one_call(program: Program, operands: Sequence[Operand]) -> Launch | None:
+def as_one_call(work: Map) -> Launch | None:
     """A launch that needs no temporary, if NumPy has one function for the whole program."""
+    program, operands = work.program, work.arguments
     is_simple = not program.extras and program.result in (-1, len(operands) + len(program.steps) - 1)
-    if (
-        is_simple
-        and not program.steps
-        and len(operands) == 1
-        and not dtypes.saturates(program.inputs[0], program.dtype)
-    ):
+    is_copy = is_simple and not program.steps and len(operands) == 1
+    if is_copy and not dtypes.saturates(program.inputs[0], program.dtype):
         return lambda data, source: quietly(np.copyto, data, source, "unsafe")
     if is_simple and len(program.steps) == 1 and not any(isinstance(each, Positions) for each in operands):
         step = program.steps[0]
@@ -43,8 +42,8 @@ def as_one_call(program: Program, operands: Sequence[Operand]) -> Launch | None:
     return None
 
 
-def map(program: Program, operands: Sequence[Operand]) -> Launch:
-    return partial(quietly, _map_in_blocks, program, operands)
+def map(work: Map) -> Launch:
+    return as_one_call(work) or partial(quietly, _map_in_blocks, work.program, work.arguments)
 
 
 def _store(results: list[Any], places: list[HostArray]) -> None:
@@ -80,14 +79,11 @@ def fused_lines(fusion: Fusion) -> Launch:
         arrays = (each for each in arguments if isinstance(each, np.ndarray))
         largest = max(arrays, key=lambda array: sum(bool(stride) for stride in array.strides))
         for block in _blocks(largest, kept, _BLOCK):
-            parts = [
-                part(operand, each, block) for operand, each in zip(fusion.operands, arguments, strict=True)
-            ]
+            parts = [part(*pair, block) for pair in zip(fusion.operands, arguments, strict=True)]
             inputs = parts[1 : len(fusion.inputs) + 1]
             values = evaluate(fusion.steps, inputs, largest[block].shape, fusion.axes)
-            _store(
-                [values[index] for index, _ in fusion.outputs], [parts[slot] for slot in fusion.written_slots]
-            )
+            places = [parts[slot] for slot in fusion.written_slots]
+            _store([values[index] for index, _ in fusion.outputs], places)
 
     return partial(quietly, run)
 
@@ -113,9 +109,8 @@ def _blocks(array: HostArray, axes: Sequence[int], size: int) -> Iterable[tuple[
             block[axis] = slice(start, start + layers)
             yield from cut(block, layers * in_layer, others)
 
-    return cut(
-        [slice(None)] * array.ndim, array.size, sorted(axes, key=lambda axis: -abs(array.strides[axis]))
-    )
+    slowest_first = sorted(axes, key=lambda axis: -abs(array.strides[axis]))
+    return cut([slice(None)] * array.ndim, array.size, slowest_first)
 
 
 def along_lines(work: LineWork) -> Launch:
@@ -128,20 +123,19 @@ def along_lines(work: LineWork) -> Launch:
             out[block] = dtypes.cast(result, work.dtype)
 
     def run_at_once(out: HostArray, source: HostArray, *parameters: float) -> None:
-        out[...] = dtypes.cast(work.function.numpy(source, work.axes, *parameters), work.dtype).reshape(
-            out.shape
-        )
+        result = work.function.numpy(source, work.axes, *parameters)
+        out[...] = dtypes.cast(result, work.dtype).reshape(out.shape)
 
     return partial(quietly, run if work.source.size > _BLOCK_OF_LINES else run_at_once)
 
 
-def gather(lookup: Lookup) -> Launch:
-    before, rank = (slice(None),) * lookup.axis, len(lookup.indices.shape)
+def gather(work: Gather) -> Launch:
+    before, rank = (slice(None),) * work.axis, len(work.indices.shape)
 
     def run(out: HostArray, table: HostArray, indices: HostArray) -> None:
         # Not `np.take`, which first copies the whole of a table that is not in C order.
-        for block in _blocks(out, range(lookup.axis, lookup.axis + rank), _BLOCK_OF_LINES):
-            out[block] = table[(*before, indices[block[lookup.axis : lookup.axis + rank]])]
+        for block in _blocks(out, range(work.axis, work.axis + rank), _BLOCK_OF_LINES):
+            out[block] = table[(*before, indices[block[work.axis : work.axis + rank]])]
 
     return partial(quietly, run)
 
@@ -163,7 +157,8 @@ def scatter(work: Scatter) -> Launch:
     return partial(quietly, run)
 
 
-def translate(crop: Crop) -> Launch:
+def translate(work: Translation) -> Launch:
+    crop = work.crop
     width, far = crop.source_width, crop.source_width + crop.target_width
 
     def coordinates(offsets: HostArray) -> HostArray:
@@ -182,3 +177,40 @@ def translate(crop: Crop) -> Launch:
             out[block] = np.where(inside, values, fill).reshape(len(out), -1)
 
     return partial(quietly, run)
+
+
+def correlate(work: Correlation) -> Launch:
+    return partial(quietly, _correlate_in_tiles, work.dtype)
+
+
+def _correlate_in_tiles(dtype: DType, out: HostArray, source: HostArray, weights: HostArray) -> None:
+    (rows, columns), (reach_down, reach_across) = out.shape, (extent // 2 for extent in weights.shape)
+    width = min(columns, max(_TILE_SIDE, _BLOCK // rows))
+    height = _BLOCK // width
+    for top, left in itertools.product(range(0, rows, height), range(0, columns, width)):
+        tile = out[top : top + height, left : left + width]
+        patch = np.zeros((tile.shape[0] + 2 * reach_down, tile.shape[1] + 2 * reach_across), dtype)
+        inside = source[max(top - reach_down, 0) :, max(left - reach_across, 0) :]
+        unpadded = patch[max(reach_down - top, 0) :, max(reach_across - left, 0) :]
+        common = tuple(slice(min(pair)) for pair in zip(inside.shape, unpadded.shape, strict=True))
+        unpadded[common] = inside[common]
+        total = np.zeros(tile.shape, dtype)
+        for (row, column), weight in np.ndenumerate(weights):
+            total += dtype.type(weight) * patch[row : row + tile.shape[0], column : column + tile.shape[1]]
+        tile[...] = total
+
+
+def draw(work: Draw) -> Launch:
+    return partial(quietly, _draw_in_blocks, work.distribution, work.dtype)
+
+
+def _draw_in_blocks(distribution: Function, dtype: DType, out: HostArray, *arguments: Any) -> None:
+    key, position, parameters = arguments[:2], int(arguments[2]), arguments[3:]
+    if out.size <= _BLOCK:
+        out[...] = distribution.numpy(key, position, out.size, dtype, *parameters).reshape(out.shape)
+        return
+    in_layer = out.size // len(out)
+    layers = max(_BLOCK // in_layer, 1)
+    for start in range(0, len(out), layers):
+        block = out[start : start + layers] if layers > 1 else out[start]
+        _draw_in_blocks(distribution, dtype, block, *key, position + start * in_layer, *parameters)

@@ -15,9 +15,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from pmat._ir import headers
 from pmat._process import environment, threads
 from pmat._process.forking import no_fork
-from pmat.backends import _cache, _render
+from pmat.backends import _cache
 from pmat.backends._numpy.launching import address_of
 from pmat.errors import BackendError
 
@@ -67,11 +68,11 @@ class Toolchain:
         self._kernels: dict[str, Callable[[bytes, bytes], None]] = {}
 
     def has_worked(self) -> bool:
-        return _cache.holds([_render.self_contained(_POOL), *self._identity])
+        return _cache.holds([headers.self_contained(_POOL), *self._identity])
 
     def start_pool(self) -> None:
         pool = self._library(_POOL)
-        pool.pm_obey(ctypes.byref(threads.limit))
+        pool.pm_set_limit(ctypes.byref(threads.limit))
         self.services = [address_of(pool.pm_parallel), address_of(pool.pm_workspace)]
         """The functions in a kernel's `Threads`."""
 
@@ -115,7 +116,7 @@ class Toolchain:
         return self._kernels[source]
 
     def _library(self, source: str) -> ctypes.CDLL:
-        text = _render.self_contained(source)
+        text = headers.self_contained(source)
         return _load(_cache.fetch([text, *self._identity], lambda: self._compile(text)))
 
     def _compile(self, text: str) -> bytes:

@@ -1,0 +1,105 @@
+"""Plans for the GPU kernels that index their arrays directly: scatter-add, crops, correlation and draws."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pmat._ir import headers
+from pmat._ir.kernels import Correlation, Draw, Launch, Scatter, Translation
+from pmat.backends import _geometry, _render
+from pmat.backends._cuda import kernel
+from pmat.backends._cuda.device import Device
+from pmat.backends._cuda.kernel import Entry, Parameter
+from pmat.backends._cuda.pool import Pointer
+from pmat.backends._geometry import Axis, ceil_div
+from pmat.backends._render import template, type_name
+
+_THREADS, _ELEMENTS_EACH = 256, 4
+_DRAW_THREADS, _DRAW_VISITS_EACH = 128, 2
+_MERGE_WAYS = 8  # Runs merged in one pass. More save launches, and cost searches.
+
+
+def scatter(device: Device, work: Scatter) -> Launch:
+    """Sorts the updates, then adds them."""
+    slices, count, index = _geometry.slices(work), work.indices.size, "pm::i64"
+    table, indices, values, alpha = map(kernel.parameter, work.operands)
+    updates, length = Parameter("pm::Update*", "Q"), Parameter(index, "q")
+
+    words = [count, slices.count, *kernel.extents((axis.extent for axis in slices.indices), index)]
+    words += [axis.strides[side] for side in (0, 1) for axis in slices.indices]
+    parameters, blocks = [Parameter("pm::Indices", fixed=words), updates, indices], ceil_div(count, _THREADS)
+    entries = [
+        Entry(template("pm::sort_runs", _THREADS), parameters, _THREADS, blocks),
+        Entry(template("pm::merge_runs", _MERGE_WAYS), [updates, updates, length, length], _THREADS, blocks),
+    ]
+
+    width = slices.within.extent
+    words = [count, count * width, slices.stride, *slices.within.strides]
+    words += kernel.extents([width, count] if slices.lie_together else [count, width], index)
+    call = template("pm::add_sorted", _render.scaled_add(work), slices.lie_together)
+    parameters = [Parameter("pm::Slices", fixed=words), table, updates, values, alpha]
+    entries.append(Entry(call, parameters, _THREADS, ceil_div(count * width, _THREADS)))
+
+    sort, merge, add = kernel.launchers(device, "gpu/scatter.cuh", entries)
+    scratch = device.pool.allocator(count * headers.integer("gpu/scatter.cuh", "update_bytes"))
+
+    def launch(target: Pointer, chosen: Pointer, source: Pointer, scale: Any) -> None:
+        runs, run_length = scratch(), _THREADS
+        sort(runs, chosen)
+        while run_length < count:
+            merged = scratch()
+            merge(merged, runs, count, run_length)
+            runs, run_length = merged, run_length * _MERGE_WAYS
+        add(target, runs, source, scale)
+
+    return launch
+
+
+def translate(device: Device, work: Translation) -> Launch:
+    crop, source, out = work.crop, work.source, work.out
+    batch, images_are_fastest = out.shape[1], out.order == "C"
+    pixels = max(source.shape[0], out.shape[0])
+    axes = map(Axis, (pixels, batch), zip(out.strides, source.strides, strict=True))
+    index = kernel.index_type(pixels * batch, axes)
+    image = [crop.target_width * crop.channels, crop.target_width]
+    words = [crop.source_width, crop.target_width, crop.channels, crop.pad, out.size]
+    words += kernel.extents([batch, *image] if images_are_fastest else [*image, batch], index)
+    words += [*out.strides, *source.strides, *(each.strides[0] for each in work.offsets)]
+
+    parameters = [Parameter("pm::Translation", fixed=words), *map(kernel.parameter, work.operands)]
+    call = template("pm::translate", type_name(source.dtype), type_name(out.dtype), index, images_are_fastest)
+    entry = Entry(call, parameters, _THREADS, ceil_div(out.size, _THREADS * _ELEMENTS_EACH))
+    return kernel.launchers(device, "gpu/translate.cuh", [entry])[0]
+
+
+def correlate(device: Device, work: Correlation) -> Launch:
+    arrays, shape = work.operands, work.out.shape
+    bundles = [shape[work.fast_axis], ceil_div(shape[1 - work.fast_axis], _ELEMENTS_EACH)]
+    # A coordinate goes past the image's edge by less than the size of the weights.
+    spans = [(high - low) // each.dtype.itemsize for each in arrays for low, high in [each.byte_bounds()]]
+    index = _render.index_type(max(work.out.size + work.weights.size, *spans))
+    parameters = [
+        Parameter("pm::Correlation", fixed=_render.correlation_words(work, work.fast_axis)),
+        Parameter("pm::Extents<2>", fixed=kernel.extents(bundles, index)),
+        *map(kernel.parameter, arrays),
+    ]
+    call = template("pm::correlate", *_render.correlation_types(work), index, _ELEMENTS_EACH)
+    entry = Entry(call, parameters, _THREADS, ceil_div(bundles[0] * bundles[1], _THREADS))
+    return kernel.launchers(device, "gpu/correlate.cuh", [entry])[0]
+
+
+def draw(device: Device, work: Draw) -> Launch:
+    runs, in_block = _geometry.runs_of(work.out), headers.integer("ops/philox.h", "words_in_block")
+    axes = [*runs.along, *runs.others]
+    # A run may begin at any word of a block.
+    blocks_in_run = ceil_div(runs.length + in_block - 1, in_block)
+    visits = runs.in_layer * blocks_in_run * runs.layers
+    index = kernel.index_type(visits * in_block, axes)
+    words = [visits, runs.length, *kernel.extents([runs.in_layer, blocks_in_run, runs.layers], index)]
+    words += [*kernel.extents((axis.extent for axis in axes), index), *(axis.strides[0] for axis in axes)]
+
+    walk = Parameter(template("pm::DrawWalk", len(axes)), fixed=words)
+    call = template("pm::draw", *_render.draw_types(work), index)
+    blocks = ceil_div(visits, _DRAW_THREADS * _DRAW_VISITS_EACH)
+    entry = Entry(call, [walk, *map(kernel.parameter, work.operands)], _DRAW_THREADS, blocks)
+    return kernel.launchers(device, "gpu/draw.cuh", [entry])[0]
