@@ -99,8 +99,10 @@ PM_FN void run_phases(F& f, const L& lines, const typename L::Slice& slice, void
 
     PM_UNROLL
     for (int line = 0; line < L::lines_each; ++line) {
-        const State state = slice.team.template join_all<How != Traversal::cut>(states[line], Merging<R>());
+        State state = slice.team.template join_all<How != Traversal::cut>(states[line], Merging<R>());
         if constexpr (How != Traversal::cut) {
+            // All of a line's elements must see the same bits.
+            if constexpr (!merge_commutes<State>) state = slice.team.broadcast_in_warp(state);
             f.finish_phase(Phase<Number>(), line, state, lines.length, fragment.at(0, line, 0)...);
         } else if (slice.has_line && slice.member == 0) {
             ((State*)partials)[(slice.line + line) * lines.segments + slice.segment] = state;

@@ -64,6 +64,12 @@ template <int Threads> struct Team {
         return value;
     }
 
+    // The value in the warp's first member. Within a warp, `join_all` gives each member its own order.
+    template <class T> PM_FN T broadcast_in_warp(T value) const {
+        const u32 first = threadIdx.x % 32 & ~((span - 1) & ~(gap - 1));
+        return shuffle_words(value, [=](u32 word) { return __shfl_sync(whole_warp, word, first); });
+    }
+
     template <class T> struct Sums { T before, all; };
 
     // The sum of the earlier members' values, and of all members' values.

@@ -17,6 +17,9 @@ namespace pm {
 // The scratch memory that the backends set aside for one state.
 constexpr int state_bytes = 40;
 
+// Whether merging two states gives the same bits in either order.
+template <class State> constexpr bool merge_commutes = true;
+
 // The base of reducers that need one pass. `Fold` supplies `no_total` and `join`.
 template <class Fold, class ValueType, class TotalType> struct OnePass {
     using Value = ValueType;

@@ -59,6 +59,9 @@ struct ScaledMoments {
     PM_FN f64 deviation(f64 ddof) const { return moments.deviation(ddof) * unit(); }
 };
 
+template <> constexpr bool merge_commutes<Moments> = false;
+template <> constexpr bool merge_commutes<ScaledMoments> = false;
+
 template <class T> struct Variance {
     // Sums in f64 have digits and range to spare for f32 data, so any of its values can stay the centre.
     static constexpr bool has_headroom = is_same<T, f32>;

@@ -181,6 +181,17 @@ def test_lazily_made_training_buffers_outlive_explain(path):
     assert_same_bits(step(pmat.ones((4, 2))), np.full((4, 2), 2.0))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((8, 300), 1), ((8, 3000), 1), ((300, 8), 0)])
+def test_every_element_of_a_line_sees_the_same_variance(exact_path, shape, axis):
+    @pmat.fuse
+    def spread(x):
+        variance = x.var(axis, keepdims=True)
+        return x * 0 + variance, variance
+
+    elements, lines = spread(PMAT(values(*shape)))
+    assert_same_bits(elements, np.broadcast_to(lines.tolist(), shape))
+
+
 def test_fused_softmax_at_infinity(path):
     lines = np.array([[-np.inf, 0], [-np.inf, -np.inf], [np.inf, 1], [np.nan, 1], [np.inf, np.nan]])
     compare(
