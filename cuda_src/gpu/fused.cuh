@@ -84,7 +84,7 @@ PM_FN void run_phases(F& f, const L& lines, const typename L::Slice& slice, void
     for (auto begin = slice.begin; begin < slice.end; begin += Span<L>::tile_length(slice)) {
         const Span<L> span(slice, begin);
         if constexpr (How != Traversal::resident) (fragment.template move_elements<false>(lines, span), ...);
-        if (span.packs == 0) break;
+        // An empty span merges as nothing. Leaving the loop for it would make f64 kernels spill registers.
         PM_UNROLL
         for (int line = 0; line < L::lines_each; ++line) {
             merge_piece<R>(states[line], span.packs * L::run, [&](auto visit) {

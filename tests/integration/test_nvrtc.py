@@ -116,6 +116,10 @@ def test_kernels_load_16_bytes_at_a_time_and_spill_nothing(tmp_path):
             yield from (x.exp(), x + x, x.add_col_vec(v), x.divide_by_row(v), chain(x, v, v, v, x.copy()))
             wide, gain = pmat.ones((8, 8192), dtype), pmat.ones(8192, dtype)
             yield pmat.fuse(lambda x, g, b: (x - x.mean(1, keepdims=True)) * g + b)(wide, gain, gain.copy())
+            rows = pmat.ones((8, 2048), dtype)
+            yield pmat.fuse(lambda x: (x * 2).softmax(1) + 1)(rows)
+            yield pmat.fuse(lambda x: (x * 2).log_softmax(1) + 1)(rows)
+            yield pmat.fuse(lambda x: x - (x * 2).logsumexp(1, keepdims=True))(rows)
             for axis in (0, 1):
                 yield from (x.sum(axis), x.softmax(axis), pmat.fuse(softmax_by_hand(axis))(x))
 
