@@ -1,7 +1,5 @@
 """A schedule with its launches and its plan for memory, and the running of it."""
 
-from __future__ import annotations
-
 from functools import lru_cache, partial
 from typing import Any, TypeAlias, cast
 

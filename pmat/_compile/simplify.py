@@ -1,7 +1,5 @@
 """Passes that take needless work out of a call before it is scheduled."""
 
-from __future__ import annotations
-
 from pmat._ir.graph import Call, Graph, Tape, View
 from pmat._ir.program import Program
 

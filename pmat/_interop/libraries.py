@@ -1,7 +1,5 @@
 """Other libraries' array types, and which of them decide what a mixed expression gives."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pmat._runtime.matrix import Matrix

@@ -5,8 +5,6 @@ terms errs by at most n/2 epsilons of the sum of their sizes, and NumPy may err 
 that overflows allows any result.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias

@@ -5,8 +5,6 @@ op, a `target=` and an assignment differ only in the buffer. A value is a view t
 writes it sees. Overlap is settled here, exactly and once, so later passes follow edges and compare no memory.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

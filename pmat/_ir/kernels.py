@@ -4,8 +4,6 @@ A new kind is a record here, and an entry in each backend's `kernels`. Unless `P
 for it, it must match plain NumPy bit for bit.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

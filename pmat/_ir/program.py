@@ -1,7 +1,5 @@
 """Programs of elementwise steps and reductions, and the part of an op's record that a backend reads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias

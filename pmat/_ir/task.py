@@ -1,7 +1,5 @@
 """A task: what the gate makes of an op and the layouts that it is given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any

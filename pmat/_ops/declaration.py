@@ -1,7 +1,5 @@
 """Ops of one family differ only in their records, so each is declared by a signature and a docstring."""
 
-from __future__ import annotations
-
 import functools
 import textwrap
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Tracing. Inside a fused function the gate checks each op as usual, then records it and launches nothing."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context

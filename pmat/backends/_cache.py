@@ -1,7 +1,5 @@
 """Compiled kernels on disk. Whatever goes wrong here costs a recompile and nothing more."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

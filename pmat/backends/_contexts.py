@@ -1,7 +1,5 @@
 """Which `Context` each thread or task is inside, as far as a backend needs to know."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any

@@ -1,7 +1,5 @@
 """Shapes and strides, boiled down to the fewest axes that a kernel has to walk."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ A backend checks nothing. The gate has applied every rule, and hands over nothin
 overlaps in a way that matters.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self

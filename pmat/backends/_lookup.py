@@ -1,7 +1,5 @@
 """A gather, written as an elementwise program, so that it needs no kernel of its own on either backend."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypeVar
 

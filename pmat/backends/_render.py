@@ -1,7 +1,5 @@
 """C++ text for both backends. It is made from op records, dtypes and ranks, and never from a user's text."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence

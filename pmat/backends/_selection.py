@@ -1,7 +1,5 @@
 """From a backend's name to the backend, and which one is the default."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

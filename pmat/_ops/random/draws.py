@@ -1,7 +1,5 @@
 """The distributions: their records, and the checks that turn a caller's parameters into a kernel's."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Sequence

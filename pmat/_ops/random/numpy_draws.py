@@ -3,8 +3,6 @@
 Each takes the key, the position of the first draw, how many to make, their dtype, and its parameters.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Any, TypeAlias

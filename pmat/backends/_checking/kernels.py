@@ -4,8 +4,6 @@ A launch's operands are copied to the host before it runs, and its outputs after
 matrices and take no kernel, so they show in no count and change no result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial

@@ -1,7 +1,5 @@
 """Sums, scans and products, which may add in any order. Each record states its own bound."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The comparison of an array with what was expected, and the words for a disagreement."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 from dataclasses import dataclass

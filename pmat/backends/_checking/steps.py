@@ -4,8 +4,6 @@ Rounding keeps order, and nearly every op is monotonic in each argument on eithe
 lie where each argument is at an end of its range or at 0. Another op's record says where it `jumps`.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial, reduce

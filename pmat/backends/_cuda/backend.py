@@ -1,7 +1,5 @@
 """Storage on one GPU."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, ClassVar, Self

@@ -1,7 +1,5 @@
 """The two packages through which cuBLAS can be called. The device's context must be current throughout."""
 
-from __future__ import annotations
-
 import ctypes
 import warnings
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """NVRTC: from source text to an image for one GPU. It needs no driver."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One GPU: its context, its cuBLAS, and the kernels loaded on it."""
 
-from __future__ import annotations
-
 import atexit
 import ctypes
 import gc

@@ -1,7 +1,5 @@
 """Starting CUDA, and explaining why it does not start."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

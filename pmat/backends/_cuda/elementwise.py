@@ -1,7 +1,5 @@
 """Plans for elementwise kernels: packed, element by element, or tiled."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A kernel's entry point. Its C++ parameters and their packing come from one list, so they always agree."""
 
-from __future__ import annotations
-
 import functools
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Plans for reductions, scans and fused programs: one kernel, or several if lines are cut into segments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

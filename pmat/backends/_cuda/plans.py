@@ -1,7 +1,5 @@
 """Plans for the GPU kernels that index their arrays directly: scatter-add, crops, correlation and draws."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pmat._ir import headers

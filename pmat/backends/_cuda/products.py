@@ -1,7 +1,5 @@
 """Matrix products on the GPU: cuBLAS for floats, and a kernel of our own for integers and bool."""
 
-from __future__ import annotations
-
 from pmat._ir.kernels import Launch, Matmul
 from pmat._ir.layout import Layout
 from pmat.backends import _render

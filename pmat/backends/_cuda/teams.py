@@ -3,8 +3,6 @@
 Nothing here asks the device anything, so a shape is summed in the same order on every GPU.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Every kind of kernel on NumPy alone. Large work goes block by block, so temporaries stay small."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
