@@ -9,6 +9,38 @@ from pmat.compat.cudamat import _calls, _fused, _matrix, learn
 from pmat.compat.cudamat._calls import CUDAMatException
 from pmat.compat.cudamat._matrix import CUDAMatrix, reformat
 
+__all__ = [
+    "CUDAMatException",
+    "CUDAMatrix",
+    "abs",
+    "correlate",
+    "cublas_init",
+    "cublas_shutdown",
+    "cuda_set_device",
+    "cuda_sync_threads",
+    "dot",
+    "empty",
+    "exp",
+    "gamma",
+    "init",
+    "install",
+    "learn",
+    "lgamma",
+    "log",
+    "log_1_plus_exp",
+    "mean",
+    "pow",
+    "reformat",
+    "shutdown",
+    "sigmoid",
+    "soft_threshold",
+    "sqrt",
+    "sum",
+    "tanh",
+    "vdot",
+    "where",
+]
+
 
 def empty(shape: Sequence[int]) -> CUDAMatrix:
     """Make a matrix whose values are undefined.
@@ -353,8 +385,7 @@ def cuda_sync_threads() -> None:
 _layer = _sys.modules[__name__]
 _sys.modules[f"{__name__}._functions"] = _sys.modules[f"{__name__}._runtime"] = _layer  # For old pickles.
 
-__all__ = ["CUDAMatException", "CUDAMatrix", "init", "install", "learn", "reformat", "shutdown"]
-__all__ += _calls.wrap_public_functions(_layer)
+_calls.wrap_public_functions(_layer)
 init, shutdown = cublas_init, cublas_shutdown
 
 

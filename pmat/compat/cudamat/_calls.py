@@ -62,13 +62,11 @@ def public_call(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
     return call
 
 
-def wrap_public_functions(owner: object) -> list[str]:
-    """Make a `public_call` of each public function of a module or a class that is none yet, and list them."""
-    plain = [f for f in vars(owner).values() if inspect.isfunction(f) and not hasattr(f, "__wrapped__")]
-    names = [function.__name__ for function in plain if not function.__name__.startswith("_")]
-    for name in names:
-        setattr(owner, name, public_call(getattr(owner, name)))
-    return names
+def wrap_public_functions(owner: object) -> None:
+    """Make a `public_call` of each public function of a module or a class that is none yet."""
+    for name, member in list(vars(owner).items()):
+        if inspect.isfunction(member) and not name.startswith("_") and not hasattr(member, "__wrapped__"):
+            setattr(owner, name, public_call(member))
 
 
 def number(role: str, value: object) -> float:
