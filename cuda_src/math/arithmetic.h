@@ -166,8 +166,7 @@ template <class T> PM_FN T floor_divide(T a, T b) {
     }
 }
 
-// The float overloads come with math/transcendental.h, through math/functions.h.
-template <class T> PM_FN T power(T base, T exponent) {
+template <class T> PM_FN T integer_power(T base, T exponent) {
     if (is_negative(exponent)) return abs(base) != 1 ? T(0) : exponent & 1 ? base : T(1);
     T result = 1;
     for (; exponent != 0; exponent = T(exponent >> 1), base = multiply(base, base)) {

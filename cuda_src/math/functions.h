@@ -6,7 +6,9 @@
 
 namespace pm {
 
-PM_FN f32 power(f32 base, f32 exponent) { return pow(base, exponent); }
-PM_FN f64 power(f64 base, f64 exponent) { return pow(base, exponent); }
+template <class T> PM_FN T power(T base, T exponent) {
+    if constexpr (is_float<T>) return pow(base, exponent);
+    else return integer_power(base, exponent);
+}
 
 }  // namespace pm

@@ -34,24 +34,15 @@ template <class T> PM_FN T softplus(T x) {
 
 namespace pm {
 
-PM_FN f32 exp(f32 x) { return detail::exp(x); }
-PM_FN f64 exp(f64 x) { return detail::exp(x); }
-PM_FN f32 expm1(f32 x) { return detail::expm1(x); }
-PM_FN f64 expm1(f64 x) { return detail::expm1(x); }
-PM_FN f32 log(f32 x) { return detail::log(x); }
-PM_FN f64 log(f64 x) { return detail::log(x); }
-PM_FN f32 log1p(f32 x) { return detail::log1p(x); }
-PM_FN f64 log1p(f64 x) { return detail::log1p(x); }
-PM_FN f32 tanh(f32 x) { return detail::tanh(x); }
-PM_FN f64 tanh(f64 x) { return detail::tanh(x); }
-PM_FN f32 sigmoid(f32 x) { return detail::sigmoid(x); }
-PM_FN f64 sigmoid(f64 x) { return detail::sigmoid(x); }
-PM_FN f32 softplus(f32 x) { return detail::softplus(x); }
-PM_FN f64 softplus(f64 x) { return detail::softplus(x); }
-PM_FN f32 pow(f32 x, f32 y) { return detail::pow(x, y); }
-PM_FN f64 pow(f64 x, f64 y) { return detail::pow(x, y); }
-
-// Templates, so that a kernel which does not call these two does not instantiate all that they need.
+// Templates, so that a kernel instantiates only those that it calls.
+template <class T> PM_FN T exp(T x) { return detail::exp(x); }
+template <class T> PM_FN T expm1(T x) { return detail::expm1(x); }
+template <class T> PM_FN T log(T x) { return detail::log(x); }
+template <class T> PM_FN T log1p(T x) { return detail::log1p(x); }
+template <class T> PM_FN T tanh(T x) { return detail::tanh(x); }
+template <class T> PM_FN T sigmoid(T x) { return detail::sigmoid(x); }
+template <class T> PM_FN T softplus(T x) { return detail::softplus(x); }
+template <class T> PM_FN T pow(T x, T y) { return detail::pow(x, y); }
 template <class T> PM_FN T gamma(T x) { return detail::gamma(x); }
 template <class T> PM_FN T lgamma(T x) { return detail::lgamma(x); }
 
