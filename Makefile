@@ -1,8 +1,10 @@
 # Each goal but gpu-check does its own set-up. PYTHON is the interpreter that the environments are made from.
 PYTHON ?= python3
 VENV_PYTHON := .venv/bin/python
+# Tests differ so much in length that an idle worker must take some over.
+PARALLEL_PYTEST := $(VENV_PYTHON) -m pytest -n auto --dist=worksteal
 
-.PHONY: demo test test-huge lint bench gpu-check python-is-recent
+.PHONY: demo test test-fast test-huge lint bench gpu-check python-is-recent
 
 # The goals install into one .venv, so they must not overlap.
 .NOTPARALLEL:
@@ -13,7 +15,12 @@ demo: python-is-recent
 
 test: python-is-recent
 	@$(PYTHON) -m tools.set_up test
-	$(VENV_PYTHON) -m pytest -n auto
+	$(PARALLEL_PYTEST)
+
+# Without the two folders whose tests mostly start processes.
+test-fast: python-is-recent
+	@$(PYTHON) -m tools.set_up test
+	$(PARALLEL_PYTEST) -m 'not huge and not slow' --ignore=tests/integration --ignore=tests/fake_gpu
 
 # One at a time, since each needs several gigabytes.
 test-huge: python-is-recent

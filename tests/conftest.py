@@ -1,5 +1,6 @@
 """Chooses the device for CUDA tests: a real GPU if there is one, else the stand-in."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -27,6 +28,10 @@ def pytest_configure(config):
         os.environ.pop(f"PMAT_{setting}", None)
     os.environ["PMAT_BLAS"] = config.getoption("--blas")
     os.environ.setdefault("PMAT_CACHE_DIR", str(ROOT / "build" / "test-cache"))
+    # Hundreds of child processes would each compile pmat's modules afresh, and leave BLAS's threads spinning.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if fake_gpu.has_real_gpu():
         return
     if config.getoption("--real-gpu"):
@@ -53,6 +58,13 @@ def pytest_terminal_summary(terminalreporter):
     name = paths._backend(paths.CUDA).device.handle.name()
     kind = "the stand-in driver, not a GPU" if fake_gpu.is_active() else "a real GPU"
     terminalreporter.write_line(f"CUDA device: {name} ({kind})")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def earlier_objects_frozen():
+    """Spares `gc.collect()` and `pmat.memory_stats()` a walk through every library that is loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=[paths.PLAIN, paths.COMPILED, paths.CUDA])

@@ -1,4 +1,4 @@
-"""The few lines of PyCUDA and NVRTC that the stand-in's own tests share. Import it only under `run`."""
+"""The few lines of PyCUDA and NVRTC that the stand-in's own tests share. Import it only on the stand-in."""
 
 import atexit
 

@@ -1,6 +1,6 @@
 """The stand-in GPU must run correct kernels exactly, and catch planted bugs.
 
-Each script runs in a subprocess through `run`, so these tests also work beside a real GPU.
+Each script runs in a subprocess, so these tests also work beside a real GPU.
 """
 
 import ctypes
@@ -51,10 +51,12 @@ def _stand_in():
         pytest.skip(str(reason))
 
 
-def run_script(script, *, preamble=PREAMBLE, launcher=(RUN,), **variables):
+def run_script(script, *, preamble=PREAMBLE, is_active=True, **variables):
     environment = fake_gpu.environment_without_stand_in()
     environment = {name: value for name, value in environment.items() if not name.startswith("FAKE_GPU_")}
-    command = [*launcher, sys.executable, "-c", preamble + textwrap.dedent(script)]
+    if is_active:
+        environment |= fake_gpu.stand_in_variables(build())
+    command = [sys.executable, "-c", preamble + textwrap.dedent(script)]
     return subprocess.run(command, cwd=ROOT, env=environment | variables, capture_output=True, text=True)
 
 
@@ -422,7 +424,7 @@ def test_activation_reaches_this_process_and_its_children_and_can_be_undone():
         subprocess.run([sys.executable, "-c", is_stand_in], check=True)
         subprocess.run([sys.executable, "-c", is_stand_in.replace(">=", "<")], env=before, check=True)
     """
-    check_script(script, preamble="", launcher=())
+    check_script(script, preamble="", is_active=False)
 
 
 def test_run_works_from_any_folder_and_passes_on_the_exit_status(tmp_path):

@@ -28,9 +28,12 @@ LAYOUTS = {
 
 
 def ops_and_dtypes(names):
-    """Each op with every common dtype, and with the rarer ones in turn."""
-    pairs = zip(sorted(names), itertools.cycle(RARER_DTYPES))
-    return [(name, dtype) for name, rarer in pairs for dtype in [*COMMON_DTYPES, rarer]]
+    """Each op with every common dtype, and with the rarer ones in turn. `make test-fast` takes two of them."""
+    return [
+        pytest.param(name, dtype, marks=() if dtype in ("int32", "float32") else pytest.mark.slow)
+        for name, rarer in zip(sorted(names), itertools.cycle(RARER_DTYPES))
+        for dtype in [*COMMON_DTYPES, rarer]
+    ]
 
 
 def generator(*key):

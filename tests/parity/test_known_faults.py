@@ -59,6 +59,7 @@ def test_reversed_views(path, copies):
     assert_same_bits(PMAT(tiled(M, copies))[::-1, ::-1] - 0.5, tiled([[6.5, 4.5], [1.5, 0.5]], copies))
 
 
+@pytest.mark.slow
 def test_float32_sums_pass_two_to_the_24(path):
     assert_same_bits(pmat.ones((2**25, 2), "float32").sum(0), np.float32([2**25, 2**25]))
 

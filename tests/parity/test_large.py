@@ -38,6 +38,7 @@ def check_lines(name, values, axis, layout="C"):
         ("cumsum", "int64"), ("softmax", "float32"), ("softmax", "float64"), ("log_softmax", "float32"),
     ],
 )  # fmt: skip
+@pytest.mark.slow
 def test_tall_wide_and_square_lines(name, dtype):
     for shape in SHAPES:
         for axis in (0, 1):

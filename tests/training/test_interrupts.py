@@ -51,6 +51,7 @@ def surroundings():
 
 
 @pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.slow
 def test_no_batch_is_skipped_repeated_or_torn(path, resumed):
     feed, expected, outside = new_feed(), [], surroundings()
     next(epoch := feed.batches())

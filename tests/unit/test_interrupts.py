@@ -57,6 +57,7 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("path", [paths.COMPILED, paths.CUDA], indirect=True)
+@pytest.mark.slow
 def test_the_library_works_after_an_interrupt_at_any_line(path, name):
     call, typ = CALLS[name], pmat.get_backend()
     call(pmat.ones((2, 2)))

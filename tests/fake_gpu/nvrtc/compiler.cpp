@@ -41,6 +41,19 @@ constexpr const char* flags[] = {
     "-fno-use-linker-plugin",
     "-pipe",
     "-w",
+    // Most kernels run for less time than they take to compile, so polish the machine code less.
+    "--param=ira-max-conflict-table-size=0",
+    "-fira-region=one",
+    "-fno-forward-propagate",
+    "-fno-combine-stack-adjustments",
+    "-fno-compare-elim",
+    "-fno-cprop-registers",
+    "-fno-dce",
+    "-fno-dse",
+    "-fno-guess-branch-probability",
+    "-fno-reorder-blocks",
+    "-fno-shrink-wrap",
+    "-fno-split-wide-types",
 };
 
 // The build puts a copy of the header beside this library.
