@@ -28,7 +28,7 @@ LAYOUTS = {
 
 
 def ops_and_dtypes(names):
-    """Each op with every common dtype, and with the rarer ones in turn. `make test-fast` takes two of them."""
+    """Each op with every common dtype, and with the rarer ones in turn. All but two dtypes are `slow`."""
     return [
         pytest.param(name, dtype, marks=() if dtype in ("int32", "float32") else pytest.mark.slow)
         for name, rarer in zip(sorted(names), itertools.cycle(RARER_DTYPES))

@@ -269,7 +269,7 @@ def test_the_coefficients_are_what_the_script_derives(script):
 
 def test_the_check_notices_a_changed_coefficient(tmp_path, capsys):
     header = tmp_path / derive_coefficients.HEADER
-    header.parent.mkdir()
+    header.parent.mkdir(parents=True)
     text = (derive_coefficients.ROOT / derive_coefficients.HEADER).read_text()
     header.write_text(text.replace("0x1.62e43p-1f", "0x1.62e42ep-1f"))
     assert derive_coefficients.main(["--check", "--root", str(tmp_path)]) == 1
