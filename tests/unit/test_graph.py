@@ -11,7 +11,7 @@ from pmat._compile.simplify import simplified
 from pmat._ir import memory
 from pmat._ir.dtypes import FLOAT64
 from pmat._ir.graph import Call, Graph, Tape, View
-from pmat._ir.kernels import LineWork
+from pmat._ir.kernels import Reduce
 from pmat._ir.layout import dense, strided
 from pmat._ir.program import Function, LineFunction, Program, Step
 from pmat._ir.task import Task
@@ -46,7 +46,7 @@ class Recording:
     def total(self, name, x):
         out = self.buffer(dense(None, FLOAT64, (x.layout.shape[0], 1)))
         steps = (Step(TOTAL, (0,), (FLOAT64,), FLOAT64),)
-        return self.call(name, LineWork(TOTAL, x.layout, (1,), FLOAT64, out.layout, steps), (x,), out)
+        return self.call(name, Reduce(TOTAL, x.layout, (1,), FLOAT64, out.layout, steps), (x,), out)
 
     def opaque(self, name, *inputs, out=None, **fields):
         return self.call(name, None, inputs, out or self.buffer(), **fields)
