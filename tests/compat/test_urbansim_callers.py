@@ -117,6 +117,7 @@ def test_matrices_made_before_install_still_work(urbansim):
 
 @needs_the_libraries
 @pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.slow
 def test_install_works_before_or_after_the_imports_and_twice(when):
     script = f"""
         import sys
@@ -156,6 +157,7 @@ def test_install_does_not_make_an_absent_library_appear():
 
 
 @needs_the_libraries
+@pytest.mark.slow
 def test_the_benchmark_runs():
     result = python("-m", "benchmarks.urbansim_speed", "--choosers=50", "--alternatives=4", "--rounds=1")
     assert result.returncode == 0, result.stderr

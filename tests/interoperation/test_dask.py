@@ -75,6 +75,7 @@ def test_what_pmat_lacks_is_an_error_and_no_download(path):
 
 
 @pytest.mark.parametrize("imports", ["import dask.array as da, pmat", "import pmat, dask.array as da"])
+@pytest.mark.slow
 def test_nothing_needs_registering(imports):
     script = f"""{imports}
 import numpy as np

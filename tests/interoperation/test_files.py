@@ -387,6 +387,7 @@ def test_what_is_not_a_file_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+@pytest.mark.slow
 def test_no_cut_or_changed_byte_in_an_archive_gives_wrong_values_or_a_stray_error(tmp_path, write):
     file = tmp_path / "x.npz"
     write(file, v=VALUES, w=-VALUES)

@@ -202,6 +202,7 @@ def test_fused_softmax_at_infinity(path):
 
 @unpooled
 @pytest.mark.parametrize(("shape", "axis"), [((1100, 1000), None), ((360_000, 3), 0)])
+@pytest.mark.slow
 def test_few_long_lines_are_cut(path, shape, axis):
     def statistics(x, y):
         y += 1

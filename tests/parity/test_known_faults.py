@@ -121,6 +121,7 @@ def test_empty_matrices(path):
         empty.max(0)
 
 
+@pytest.mark.slow
 def test_more_rows_than_a_grid_dimension_holds(path):
     assert (pmat.ones((2**21, 2)).sum(1).to_numpy() == 2).all()
 

@@ -68,6 +68,7 @@ def check_maps(values):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
 @pytest.mark.parametrize("path", [paths.PLAIN, paths.COMPILED, paths.UNPOOLED], indirect=True)
+@pytest.mark.slow
 def test_broadcasts_transposes_and_unaligned_views(path, dtype):
     for shape in [*SHAPES, (9, 7000)]:
         check_maps(values_for(shape, dtype))
@@ -126,6 +127,7 @@ def as_if_huge(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("as_if_huge")
+@pytest.mark.slow
 def test_grid_strides_and_wide_indices():
     for shape in ((260, 264), (3, 22_001), (2100, 36)):
         values = values_for(shape, "float32")

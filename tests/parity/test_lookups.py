@@ -70,6 +70,7 @@ def test_scatters_in_every_layout(dtype):
 @pytest.mark.parametrize("path", [paths.PLAIN, paths.COMPILED, paths.UNPOOLED], indirect=True)
 @pytest.mark.parametrize(("count", "width"), [(257, 300), (2049, 37), (17_000, 5), (17_000, 1)])
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.slow
 def test_many_duplicates_add_up_in_index_order(path, count, width, order):
     rng = harness.generator(count, width)
     idx = np.where(rng.random(count) < 0.5, 7, rng.integers(-500, 500, count)).astype("int32")

@@ -263,6 +263,7 @@ def test_measuring_fails_only_when_a_function_is_out_of_bounds(capsys):
 
 
 @pytest.mark.parametrize("script", [derive_coefficients, derive_gamma_coefficients])
+@pytest.mark.slow
 def test_the_coefficients_are_what_the_script_derives(script):
     assert script.main(["--check"]) == 0
 

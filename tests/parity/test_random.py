@@ -135,6 +135,7 @@ def test_normals_from_words_too_rare_to_be_drawn(dtype, reach):
     assert_same_bits(compiled, plain)
 
 
+@pytest.mark.slow
 def test_the_coefficients_are_what_the_script_derives(tmp_path, capsys):
     assert derive_normal_coefficients.main(["--check"]) == 0
     assert derive_normal_coefficients.main(["--check", "--root", str(tmp_path)]) == 1
@@ -196,6 +197,7 @@ def test_large_and_many_dimensional_targets(name):
 
 
 @pytest.mark.parametrize("change", [(kernel, "MOST_BLOCKS", 3), (_render, "LARGEST_NARROW_INDEX", 0)])
+@pytest.mark.slow
 def test_grid_strides_and_wide_indices(change):
     gate._plan.cache_clear()
     try:

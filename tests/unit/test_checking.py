@@ -256,6 +256,7 @@ WORK = """
 
 
 @pytest.mark.parametrize("typ", ["numpy", "cuda"])
+@pytest.mark.slow
 def test_checking_changes_no_result_or_count_and_loads_only_when_on(typ):
     if typ == "cuda":
         paths.need_cuda()

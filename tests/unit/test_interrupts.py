@@ -82,6 +82,7 @@ def test_the_library_works_after_an_interrupt_at_any_line(path, name):
     assert not other.is_alive()
 
 
+@pytest.mark.slow
 def test_an_interrupt_while_a_call_is_first_scheduled_spoils_no_cache():
     with paths.entered(paths.PLAIN):
         for line in itertools.count(0, 7):

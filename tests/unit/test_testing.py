@@ -132,6 +132,7 @@ def test_afterwards():
     ],
     ids=["a GPU", "none", "none, but asked for"],
 )
+@pytest.mark.slow
 def test_the_fixture_runs_a_test_on_each_backend(stand_in, tmp_path, variables, sound, planted):
     (tmp_path / "conftest.py").write_text('import pmat.testing\npytest_plugins = ["pmat.testing"]\n')
     (tmp_path / "test_user.py").write_text(USERS_TESTS)
