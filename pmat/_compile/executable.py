@@ -49,9 +49,8 @@ class Executable:
                 self._launches = [task.compile() for task in self._tasks]
         blocks = {}
         for layout, count in self._counts.items():
-            kept = spares.pop(layout, [])[
-                :count
-            ]  # Popping makes them this call's, whatever other threads do.
+            # Popping makes them this call's, whatever other threads do.
+            kept = spares.pop(layout, [])[:count]
             blocks[layout] = kept + [allocate(name, layout) for _ in range(count - len(kept))]
         data = {view.buffer: each for view, each in trace.existing.items()}
         data |= {

@@ -2,6 +2,8 @@
 
 A new kind is a record here, and an entry in each backend's `kernels`. Unless `PMAT_CHECK` is given a bound
 for it, it must match plain NumPy bit for bit.
+
+The records generate only `__init__`: every other generated method would add to the time of `import pmat`.
 """
 
 from abc import ABC, abstractmethod
@@ -32,7 +34,7 @@ class Work(ABC):
         return [0]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Map(Work):
     program: Program
     arguments: Sequence[Operand]
@@ -48,7 +50,7 @@ class Map(Work):
         return [0, *range(len(self.program.inputs) + 1, len(self.operands))]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LineWork(Work):
     function: LineFunction
     source: Layout
@@ -77,7 +79,7 @@ class Scan(LineWork):
         return [self.out, self.source]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Fusion(Work):
     """Steps with several outputs, of which some may be one-pass reductions along `axes`.
 
@@ -130,7 +132,7 @@ class Crop(NamedTuple):
         return (self.source_width - self.target_width) // 2
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Translation(Work):
     """Shifted crops. The offsets have rank 1, and the scalar fills what lies outside the source."""
 
@@ -144,7 +146,7 @@ class Translation(Work):
         return [self.out, self.source, *self.offsets, Scalar(self.source.dtype)]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Correlation(Work):
     """Rank-2 layouts. The weights have odd extents, and `out` has the source's shape."""
 
@@ -168,7 +170,7 @@ class Correlation(Work):
         return int(self.source.order == "C" and self.source.shape[1] > 1)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Lookup(Work):
     """Indices into one axis of a table. They are in range, but may be negative."""
 
@@ -185,7 +187,7 @@ class Gather(Lookup):
         return [self.picked, self.table, self.indices]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Scatter(Lookup):
     """Adds `picked`, broadcast and times a scalar, to a rank-2 table, in the C order of the indices.
 
@@ -201,7 +203,7 @@ class Scatter(Lookup):
         return [self.table, self.indices, self.picked, Scalar(self.product_dtype)]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Matmul(Work):
     """`out = alpha * left @ right + beta * out`, for layouts of one dtype that have a `blas_form`.
 
@@ -218,7 +220,7 @@ class Matmul(Work):
         return [self.out, self.left, self.right, Scalar(self.out.dtype), Scalar(self.out.dtype)]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Draw(Work):
     """Random draws of `dtype`, in C order whatever the layout of `out`."""
 

@@ -38,7 +38,7 @@ class Positions:
 Operand: TypeAlias = Layout | Scalar | Positions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Function:
     """One computation, in the two forms that backends run."""
 
@@ -57,7 +57,7 @@ class Function:
     """For `PMAT_CHECK`: from the arguments to a size whose ULP counts, if the result's own is smaller."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LineFunction(Function):
     """A reduction or a scan. A line is the set of elements that differ only along the chosen axes.
 

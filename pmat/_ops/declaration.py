@@ -1,7 +1,6 @@
 """Ops of one family differ only in their records, so each is declared by a signature and a docstring."""
 
 import functools
-import textwrap
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -31,9 +30,11 @@ def declared(
     """`body` under the declaration's name and signature, with its family's sections in the docstring."""
     errors = [f"ValueError: {value_error}{BAD_TARGET}", f"TypeError: {type_error}{BAD_CAST}"]
     sections = {"Args": arguments, "Returns": [RESULT], "Raises": errors}
-    shared = "".join(f"{head}:\n    " + "\n    ".join(lines) + "\n\n" for head, lines in sections.items())
     summary, _, example = (declaration.__doc__ or "").partition("Example:")
     indent = summary[len(summary.rstrip(" ")) :]  # Some Pythons take it out of docstrings, and some do not.
+    shared = "".join(
+        f"{indent}{head}:" + f"\n{indent}    ".join(["", *lines]) + "\n\n" for head, lines in sections.items()
+    )
     functools.update_wrapper(body, declaration)
-    body.__doc__ = f"{summary.rstrip()}\n\n{textwrap.indent(shared, indent)}{indent}Example:{example}"
+    body.__doc__ = f"{summary.rstrip()}\n\n{shared}{indent}Example:{example}"
     return body  # type: ignore[return-value]

@@ -11,6 +11,7 @@ from pmat._ir.layout import Layout
 from pmat._ir.task import Task
 
 _T = TypeVar("_T")
+_new = tuple.__new__  # A named tuple's own constructor is Python, and every traced op makes several.
 
 
 class Future:
@@ -44,6 +45,7 @@ class Trace:
         self._views: dict[tuple[int, Layout], View] = {}
         self._regions: dict[View, tuple[int, Layout]] = {}
         self._written: dict[View, tuple[int, int]] = {}
+        self._own_blocks: set[int] = set()
 
     def run(self, function: Callable[[], _T]) -> _T:
         """Trace the function. It gets a copy of the context, so that not even Ctrl-C can leave tracing on."""
@@ -61,7 +63,7 @@ class Trace:
         future = Future(self.mark, len(self._buffers))
         self._futures.append(weakref.ref(future))
         self._buffers.append(layout)
-        return Pending(future)
+        return _new(Pending, (future, 0))
 
     def record(self, task: Task, out: Any, arguments: Sequence[Any]) -> None:
         if not task.out.size:
@@ -76,18 +78,20 @@ class Trace:
         view = self._view(out, task.out)
         if type(out) is not Pending:
             self._written[view] = memory.span(*self._regions[view])
-        self._calls.append(Call(task, view, tuple(references)))
+        self._calls.append(_new(Call, (task, view, tuple(references))))
 
     def _view(self, data: Any, layout: Layout) -> View:
         if type(data) is Pending:
-            return View(data.future.buffer, data.byte_offset, layout)
+            return _new(View, (data.future.buffer, data.byte_offset, layout))
         if view := self._views.get((id(data), layout)):
             return view
-        address = layout.backend.address(data)
-        buffer = self._by_address.setdefault((layout.backend.own_block(data)[0], address), len(self._buffers))
+        address, (block, owned_bytes) = layout.backend.address(data), layout.backend.own_block(data)
+        buffer = self._by_address.setdefault((block, address), len(self._buffers))
         if buffer == len(self._buffers):
             self._buffers.append(None)
-        view = View(buffer, 0, layout)
+            if owned_bytes:
+                self._own_blocks.add(block)
+        view = _new(View, (buffer, 0, layout))
         if view not in self.existing:  # Which keeps the data alive, and so its identity its own.
             self.existing[view], self._regions[view] = data, (address, layout)
             self._views[id(data), layout] = view
@@ -105,7 +109,9 @@ class Trace:
         return [future for reference in self._futures if (future := reference())]
 
     def tape(self) -> Tape:
-        pairs = memory.overlapping_pairs(self._regions)
+        # As a rule each buffer has an allocation to itself, and then none can overlap another.
+        are_apart = len(self._own_blocks) == len(self._by_address)
+        pairs = () if are_apart else memory.overlapping_pairs(self._regions)
         aliases = frozenset(pair for pair in pairs if pair[0].buffer != pair[1].buffer)
         escaping = frozenset(future.buffer for future in self.futures())
         return Tape(tuple(self._calls), tuple(self._buffers), escaping, aliases)

@@ -27,7 +27,7 @@ UFUNCS: dict[np.ufunc, Callable[..., PMAT]] = {}
 """The op that each of NumPy's ufuncs stands for."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Elementwise(Function):
     rule: DTypeRule
     works_in_place: ClassVar[bool] = True

@@ -24,7 +24,7 @@ REDUCTIONS: dict[str, Reduction] = {}
 SCANS: dict[str, Scan] = {}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reduction(LineFunction):
     result_dtype: Callable[[DType], DType]
     of_nothing: float | None = None
@@ -110,7 +110,7 @@ def reduction(
     return declare
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scan(LineFunction):
     result_dtype: Callable[[DType], DType]
     definition: Callable[[DType], tuple[Step, ...]] | None = None
