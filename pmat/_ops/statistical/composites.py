@@ -62,9 +62,10 @@ def average(
     # Powers of two change no digit, and keep the products and their sums in range. Each product is written
     # out where it is used, so that none is stored.
     unit = _unit_of(weights, axes)
-    total = (weights / unit * 0.5).sum(axes, keepdims=True)
-    product_unit = _unit_of(x * (weights / unit * 0.5), axes)
-    result = (x * (weights / unit * 0.5) / product_unit).sum(axes, keepdims=True) / total * product_unit
+    scale = 0.5 / unit
+    total = (weights * scale).sum(axes, keepdims=True)
+    product_unit = _unit_of(x * (weights * scale), axes)
+    result = (x * (weights * scale) * (1 / product_unit)).sum(axes, keepdims=True) / total * product_unit
     results = [result, creation.full_like(result, total * 2 * unit)] if returned else [result]
     first, *others = (each if keepdims else each.squeeze(axes) for each in results)
     return (first, *others) if returned else first
