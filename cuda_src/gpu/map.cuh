@@ -13,7 +13,7 @@ template <class IndexType, int Rank, int Threads, int Width, int Depth> struct W
     using Index = IndexType;
     static constexpr int threads = Threads, width = Width, depth = Depth;
     i64 size, sections, chunks_in_section;
-    Extents<2> visits;  // Blocks take the walk's sections in position, so that those share what is in cache.
+    Extents<2> visits;  // Blocks take the walk's sections in turn, so that those share what is in cache.
     Extents<Rank> extents;
 
     template <class Operand> struct Values {

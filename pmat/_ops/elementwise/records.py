@@ -11,8 +11,9 @@ import numpy as np
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType, Promotable
 from pmat._ir.kernels import Launch, Map
-from pmat._ir.layout import Layout, Order, Shape, broadcast_shape
+from pmat._ir.layout import Layout, Order, Shape
 from pmat._ir.program import Function, Operand, Program, Step
+from pmat._ops.composing import common_shape
 from pmat._ops.declaration import INPLACE, TARGET, Data, Declaration, declared
 from pmat._runtime.gate import Result, apply, promotable
 from pmat._runtime.matrix import PMAT
@@ -37,10 +38,7 @@ class Elementwise(Function):
         return replace(self, name=name)
 
     def infer(self, operands: Sequence[Operand], options: None) -> Result:
-        shape = broadcast_shape([operand.shape for operand in operands])
-        if shape is None:
-            shapes = " and ".join(str(operand.shape) for operand in operands)
-            raise ValueError(f"{self.name}: shapes {shapes} do not broadcast together")
+        shape = common_shape(self.name, *(operand.shape for operand in operands))
         types = [promotable(operand) for operand in operands]
         try:
             *operand_dtypes, dtype = self.rule(types)

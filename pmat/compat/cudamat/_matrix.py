@@ -350,9 +350,8 @@ class CUDAMatrix:
             >>> round(draws.mean().item(), 1)
             0.5
         """
-        self._shared_generator().uniform(
-            low=_LEAST_DRAW, target=self._values.T
-        )  # Transposed, draws follow memory.
+        # Transposed, draws follow memory.
+        self._shared_generator().uniform(low=_LEAST_DRAW, target=self._values.T)
         return self
 
     def fill_with_randn(self) -> CUDAMatrix:
