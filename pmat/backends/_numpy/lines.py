@@ -1,4 +1,4 @@
-"""Plans for the compiled CPU kernels that walk lines: reductions, scans and fused programs."""
+"""Plans for the compiled CPU kernels that walk lines: reductions and scans."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from pmat._ir import headers, ordering
-from pmat._ir.kernels import Fusion, Launch, LineWork, Segments
-from pmat._ir.layout import Layout
-from pmat._ir.program import Operand
+from pmat._ir.kernels import Launch, LineWork, Segments
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, Lines, Rows, ceil_div, next_power_of_two
 from pmat.backends._numpy.kernels import SHORT, flattened, step_kind
 from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher, threads_for
-from pmat.backends._render import template, type_name
+from pmat.backends._render import template
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 _PIECE_ALONG, _PIECE_ACROSS = 4096, 64  # Both keep an exact reducer's piece in cache for a second pass.
 _BUNDLE_ALONG = 1 << 13  # Elements.
 _IN_CACHE = 16 << 20  # Bytes.
-_FIELDS_ON_STACK = 32 << 10  # Bytes, of what a fused program keeps for the lines of a bundle.
 _TASKS_EACH = 8  # For each thread, so that all end at about the same time.
 _FEWEST_IN_TASK = ELEMENTS_FOR_EACH_THREAD * 3 // 4
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 20
@@ -72,7 +69,7 @@ class _Walk(NamedTuple):
         return [*words, piece, self.inner, period, len(kept), len(reduced), *flattened([*kept, *reduced])]
 
 
-def _walk(lines: Lines, shortest_along: int = 2 * SHORT) -> _Walk:
+def walk_of(lines: Lines, shortest_along: int = 2 * SHORT) -> _Walk:
     lines = Lines(_longest_first(lines.kept), lines.reduced)
     runs, period = [], 1
     for axis in lines.reduced:
@@ -99,7 +96,7 @@ def _piece(walk: _Walk, width: int, is_staged: bool, speedup: int = 1) -> int:
     return max(_PIECE_ACROSS, min(_PIECE_ALONG // width, 256))
 
 
-def _cut(
+def cut_tables(
     toolchain: Toolchain,
     rows: Rows,
     walk: _Walk,
@@ -163,7 +160,7 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     lines = rows.walked()
     is_dense = len(lines.reduced) == lines.reduced[0].strides[0] == 1
     is_run = is_dense and work.function.has_run_kernel and work.source.dtype.kind == "f"
-    walk = _walk(lines, SHORT) if is_run else _walk(lines)
+    walk = walk_of(lines, SHORT) if is_run else walk_of(lines)
     if rows.in_order and walk.along and _is_transposed(work, lines):
         walk = walk._replace(inner=1)
     # Bytes go by several times as fast as floats.
@@ -176,7 +173,7 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     piece = 0
     if walk.along and rows.in_order:
         widest, piece = _in_place(lines, widest, work.source.nbytes > _IN_CACHE) if is_run else (1, 0)
-    table, scratch = _cut(toolchain, rows, walk, widest, speedup=speedup, piece=piece)
+    table, scratch = cut_tables(toolchain, rows, walk, widest, speedup=speedup, piece=piece)
     call = _call("pm::reduce", work, walk.along, walk.vectorised.strides[:1])
     kernel = toolchain.kernel("cpu/reduce.h", call, "", work.functions)
     return launcher(toolchain, kernel, work.source.size // speedup, table, work.operands, scratch)
@@ -197,68 +194,33 @@ def segments(toolchain: Toolchain, work: Segments) -> Launch:
     return launcher(toolchain, kernel, work.source.size, table, work.operands)
 
 
-def _widest_for(length: int) -> int:
+def widest_for(length: int) -> int:
     """The most lines whose states fit in the workspace, where a row of them is kept for each doubling."""
     rows = ceil_div(length, ordering.block_length()).bit_length() + 1
     fitting = _limit("summary_bytes") // (_limit("fold_bytes_each") + rows * _render.state_bytes())
     return min(fitting // SHORT * SHORT, _limit("widest_bundle"))
 
 
-def _whole_lines(toolchain: Toolchain, walk: _Walk, widest: int) -> list[int]:
+def whole_table(toolchain: Toolchain, walk: _Walk, widest: int) -> list[int]:
     """Bundles are as wide as the threads allow: long rows in sequence gain more than a strip in the cache."""
     count, length = walk.lines.count, walk.lines.length
     share = max(
         ceil_div(count, threads_for(toolchain, count * length)), min(count // 4, _limit("narrow_bundle"))
     )
-    widest = min(widest, _widest_for(length), ceil_div(share, SHORT) * SHORT)
+    widest = min(widest, widest_for(length), ceil_div(share, SHORT) * SHORT)
     width = 1 if walk.along else walk.bundle_width(widest)
     return walk.table(width, _piece(walk, width, True))
 
 
 def scan(toolchain: Toolchain, work: LineWork) -> Launch:
-    walk = _walk(_geometry.rows(work).walked())
+    walk = walk_of(_geometry.rows(work).walked())
     call = _call("pm::scan", work, walk.along, walk.vectorised.strides[:2])
     kernel = toolchain.kernel("cpu/scan.h", call, "", work.functions)
-    table = _whole_lines(toolchain, walk, _limit("widest_bundle"))
+    table = whole_table(toolchain, walk, _limit("widest_bundle"))
     return launcher(toolchain, kernel, work.source.size, table, work.operands)
 
 
 def cuts_lines(work: LineWork) -> bool:
-    lines, along, _ = _walk(_geometry.rows(work).walked())
+    lines, along, _ = walk_of(_geometry.rows(work).walked())
     are_few = work.source.size >= _SMALLEST_CUT and lines.count < (SHORT // 2 if along else _FEW_LINES)
     return are_few or _geometry.has_rows(work)
-
-
-def _widest_cached(fusion: Fusion, length: int) -> int:
-    """The most lines whose costly values fit in the cache, unless they are too few to read well."""
-    itemsize = max((step.dtype.itemsize for step in fusion.steps if step.function.transcendental), default=4)
-    fitting = _limit("cache_bytes") // (itemsize * length) // SHORT * SHORT
-    return fitting if fitting >= _limit("narrow_bundle") // 4 else _limit("widest_bundle")
-
-
-def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
-    rows = _geometry.fused_rows(fusion)
-    walk = _walk(rows.walked())
-    lines, along, vectorised = walk.lines, walk.along, walk.vectorised
-    widest = 1 if along else _limit("widest_bundle")
-    if widest * _render.shared_bytes(fusion) > _FIELDS_ON_STACK:
-        widest = min(widest, _limit("narrow_bundle"))
-    if fusion.is_cut:
-        fitting = _widest_for(min(lines.length, ordering.stretch_length()))
-        table, scratch = _cut(toolchain, rows, walk, min(widest, fitting), fused=True)
-    else:
-        table, scratch = _whole_lines(toolchain, walk, min(widest, _widest_cached(fusion, lines.length))), 0
-
-    def kind(slot: int, operand: Operand) -> str:
-        if not isinstance(operand, Layout):
-            return template("pm::LineScalar", slot, type_name(operand.dtype))
-        step = step_kind(vectorised.strides[slot + 1])
-        return template("pm::LineArray", slot, type_name(operand.dtype), along, step)
-
-    kinds = (kind(*pair) for pair in enumerate(fusion.operands))
-    runner = template("pm::FusedLines", "Fused", along, widest, len(lines.reduced) == 1, *kinds)
-    call = f"{runner}::{'cut' if fusion.is_cut else 'whole'}"
-    kernel = toolchain.kernel(
-        "cpu/fused.h", call, _render.fusion_struct(fusion, caches=True), fusion.functions
-    )
-    return launcher(toolchain, kernel, lines.count * lines.length, table, fusion.operands, scratch)
