@@ -19,6 +19,8 @@ from benchmarks.peers.checking import WrongResult
 
 FAMILIES = list(dict.fromkeys(case.family for case in CASES))
 _FEWEST_LARGE = 10_000
+_FEWEST_BULK = 100_000  # From here up, the work of a call should hide its fixed cost.
+_SECOND_LOOK = 4  # Times as many rounds.
 _WORST_SHOWN = 6
 _NEAR = 2e-6  # Seconds. A view misses by the fixed cost of a call at any size, and would crowd out the rest.
 
@@ -34,10 +36,19 @@ class Timed(NamedTuple):
     def is_over(self) -> bool:
         return self.ours > self.limit
 
+    @property
+    def is_far(self) -> bool:
+        return self.ours > self.limit + _NEAR
+
 
 def _timed(case: Case, operands: Operands, rounds: int) -> Timed:
-    size, (ours, theirs) = operands["size"], timing.seconds(case, operands, rounds)
-    timed = Timed(case, ours, 1.2 * theirs if size >= _FEWEST_LARGE else 1.5 * theirs + 0.5e-6, ours / theirs)
+    """A case that seems over is timed again, for longer, and that stands whichever way it falls."""
+    size = operands["size"]
+    for turns in (rounds, _SECOND_LOOK * rounds):
+        ours, theirs = timing.seconds(case, operands, turns)
+        limit = 1.2 * theirs if size >= _FEWEST_LARGE else 1.5 * theirs + 0.5e-6
+        if not (timed := Timed(case, ours, limit, ours / theirs)).is_over:
+            break
     times = f"{report.duration(ours):>10} {report.duration(theirs):>10} {timed.ratio:6.2f}"
     print(f"{size:>10,} {times} {'over' * timed.is_over:4} {case.ours}", file=sys.stderr)
     return timed
@@ -58,17 +69,24 @@ def summary(found: dict[int, list[Timed]]) -> str:
     lines = [report.table(header, rows), ""]
     for size, timed in found.items():
         over = sorted((each for each in timed if each.is_over), key=lambda each: -each.ratio)
-        far = [each for each in over if each.ours > each.limit + _NEAR]
+        far = [each for each in over if each.is_far]
         worst = "; ".join(f"`{each.case.ours}` {each.ratio:.1f}" for each in far[:_WORST_SHOWN])
         line = f"- At {size:,} elements {len(over)} are over, {len(far)} by more than {_NEAR * 1e6:g} µs."
         lines.append(f"{line} The worst of those: {worst}." if far else line)
+    if bulk := [each for size, timed in found.items() if size >= _FEWEST_BULK for each in timed]:
+        over_at_any = {each.case for each in bulk if each.is_over}
+        far_at_any = {each.case for each in bulk if each.is_far}
+        lines.append(
+            f"- From {_FEWEST_BULK:,} elements up {len(over_at_any)} are over at some size, "
+            f"{len(far_at_any)} by more than {_NEAR * 1e6:g} µs."
+        )
     return "\n".join(lines).strip()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.functions", description=__doc__)
     parser.add_argument("families", nargs="*", default=FAMILIES, help=", ".join(FAMILIES))
-    parser.add_argument("--sizes", type=int, nargs="+", default=[16, 10_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[16, 10_000, 100_000, 1_000_000])
     parser.add_argument("--rounds", type=int, default=9, help="the most turns that each library takes")
     either = parser.add_mutually_exclusive_group()
     either.add_argument(

@@ -12,10 +12,8 @@ from benchmarks.peers.checking import WrongResult
 from benchmarks.peers.turns import wait_until_idle
 from pmat import PMAT
 
-_SHORTEST_TURN = (
-    0.0005  # Seconds. A quicker call is repeated, so that the clock and the change of turn vanish.
-)
-_LONGEST_CASE = 0.05  # Seconds. A slow call is steady, so it takes fewer turns.
+_SHORTEST_TURN = 0.0005  # Seconds. A quicker call is repeated, to hide the clock and the change of turn.
+_LONGEST_ROUND = 0.0055  # Seconds. A slower call is steady, so it takes fewer turns.
 _FEWEST_ROUNDS = 2
 _WARMING_CALLS, _LONGEST_WARMING = 1000, 0.05  # The second is in seconds.
 clock = time.perf_counter
@@ -76,9 +74,10 @@ def seconds(case: Case, operands: Operands, rounds: int) -> list[float]:
     timers = [_timer(*side) for side in sides]
     if rounds > 1:
         _warm(timers[0])
+        timers[1].timeit(1)  # A cold call would pass for one that needs few repeats.
     once = [timer.timeit(1) for timer in timers]
     repeats = [math.ceil(_SHORTEST_TURN / each) for each in once]
-    rounds = min(rounds, max(int(_LONGEST_CASE / sum(once)), _FEWEST_ROUNDS))
+    rounds = min(rounds, max(int(rounds * _LONGEST_ROUND / sum(once)), _FEWEST_ROUNDS))
     if _has_threads(timers[1], repeats[1]):  # BLAS's would spin through pmat's turns, so those come together.
         wait_until_idle()
         return [min(t.repeat(rounds, n)) / n for t, n in zip(timers, repeats, strict=True)]

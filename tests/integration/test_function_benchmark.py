@@ -83,3 +83,14 @@ def test_the_summary_counts_the_cases_over_their_limits_and_is_written(tmp_path,
         "1 are over, 1 by more than 2 µs. The worst of those: `rng.gumbel(size, loc=0.0)` 1.4."
         in page.read_text()
     )
+
+
+def test_a_case_that_seems_over_is_timed_again_and_that_stands(monkeypatch, capsys):
+    times = iter([2.0, 1.0, 1.3, 3.0])  # Twice for each size.
+    monkeypatch.setattr(timing, "seconds", lambda *_: [next(times), 1.0])
+    monkeypatch.setattr("sys.argv", ["functions", "--only", "^A.T$", "--sizes", "10000", "100000"])
+    with paths.entered(paths.PLAIN):
+        script.main()
+    summary = capsys.readouterr().out
+    assert "| all | 1 | 1.00 (0) | 3.00 (1) |" in summary
+    assert "From 100,000 elements up 1 are over at some size" in summary
