@@ -490,6 +490,38 @@ def test_the_items_of_any_container_are_followed(path, holder, read, change, tra
     assert ([*found, step(vector(1)).item()], len(traces)) == ([1, 1, 2], 2)
 
 
+@pytest.mark.parametrize(
+    ("show", "read"),
+    [
+        (lambda x: x.values(), lambda x: max(each.rate0 for each in x)),
+        (lambda x: OrderedDict(x).items(), lambda x: max(each.rate0 for _, each in x)),
+        (lambda x: np.array([[*x.values()]], object), lambda x: x[0, 0].rate0),
+        (lambda x: np.array([(x["a"], 0)], "O,i4"), lambda x: x[0][0].rate0),
+    ],
+)
+@on_plain
+def test_objects_are_followed_through_a_view_or_an_array(path, show, read, traces):
+    rates = {"a": Rates()}
+    holder = show(rates)
+    step = replayed(lambda x: x * read(holder))
+    found = [step(vector(1)).item() for _ in range(2)]
+    rates["a"].rate0 = 2
+    assert ([*found, step(vector(1)).item()], len(traces)) == ([1, 1, 2], 2)
+
+
+@pytest.mark.parametrize("count", [1, 2000])
+@on_plain
+def test_a_view_of_a_dict_is_never_stale(path, count, traces):
+    rates = dict.fromkeys(range(count), 1)
+    keys, values = rates.keys(), rates.values()
+    step = replayed(lambda x: x * max(values) + min(keys))
+    found = [step(vector(1)).item() for _ in range(2)]
+    rates[0] = 2
+    found.append(step(vector(1)).item())
+    rates[-5] = 1
+    assert ([*found, step(vector(1)).item()], len(traces)) == ([1, 1, 2, -3], 3)
+
+
 @on_plain
 def test_a_subclass_of_matrix_and_an_array_of_text_are_passed_as_they_are(path):
     class Backwards(PMAT):

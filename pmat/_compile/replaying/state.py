@@ -45,6 +45,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
 }
 """What is often made anew, and is nothing but these."""
+_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 _OPERATORS = ("add", "sub", "mul", "truediv", "matmul", "pow")
 _IMPLICIT = (
     *("wrapped", "call", "getitem", "getattr", "iter", "len", "bool", "enter", "neg", "array"),
@@ -148,6 +149,12 @@ class State:
         self._hosts.meet(value, place.label)
         if isinstance(value, np.ndarray):
             self._hosts.guard(self._survey, place, register, value)
+            if value.dtype.hasobject and value.size <= _MOST_ITEMS:  # Its bytes are only addresses.
+                self._queue.append((place.outcome(register, np.ndarray.tolist), _WHOLE))
+        elif isinstance(value, _DICT_VIEWS):
+            items = tuple(value)
+            whole = len(items) <= _MOST_ITEMS or is_atom(items)
+            self._queue.append((place.outcome(register, tuple if whole else len), _WHOLE))
         elif isinstance(value, FunctionType):
             self._function(place, register, value)
         elif isinstance(value, BuiltinMethodType | MethodWrapperType):
