@@ -455,9 +455,10 @@ class PMAT(Operators):
         tracing.refuse_reading(name, self)
         if self.size != 1:
             raise ValueError(f"{name}: needs exactly one element, but the shape is {self.shape}")
+        number = dtypes.quietly((self._handle if self.device_id is None else self.to_numpy()).item)
         if noted := journal.current():
-            noted.read(self)
-        return dtypes.quietly((self._handle if self.device_id is None else self.to_numpy()).item)
+            noted.read(name, self, number)
+        return number
 
     @reading(float)
     def __float__(self) -> float:

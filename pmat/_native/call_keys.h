@@ -174,11 +174,13 @@ static void pin_numbers(Key* key) {
     key->word_count += key->bit_count;
 }
 
+static inline npy_uint64 mixed(npy_uint64 hash, npy_uint64 word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+
 static npy_uint64 hash_of(const Key* key) {
     npy_uint64 hash = 0;
-    for (int index = 0; index < key->word_count; ++index) {
-        hash = (hash ^ key->words[index]) * 0x9E3779B97F4A7C15u;
-        hash ^= hash >> 32;
-    }
+    for (int index = 0; index < key->word_count; ++index) hash = mixed(hash, key->words[index]);
     return hash;
 }

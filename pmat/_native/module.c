@@ -39,6 +39,7 @@ static PyMethodDef functions[] = {
     {"to_float32", to_float32, METH_O, NULL},
     {"to_float64", to_float64, METH_O, NULL},
     {"reach", AS_METHOD(reach), METH_FASTCALL, NULL},
+    {"count_nonzero", count_nonzero, METH_O, NULL},
     {"empty", AS_METHOD(empty), METH_FASTCALL, NULL},
     {"view", AS_METHOD(view), METH_FASTCALL, NULL},
     {"spare_bytes", spare_bytes, METH_NOARGS, NULL},

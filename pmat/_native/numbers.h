@@ -25,7 +25,7 @@ static PyObject* to_float64(PyObject* module, PyObject* number) {
     return scalar;
 }
 
-// reach(from_end, indices) of int64, dense or a vector: `_REACH` or else `LARGEST` in pmat/_ops/indexing/indices.py.
+// reach(from_end, indices) of int64, dense or a vector: `_REACH` or else `_LARGEST` in pmat/_ops/indexing/indices.py.
 static PyObject* reach(PyObject* module, PyObject* const* given, Py_ssize_t count) {
     if (!takes("reach", 2, count)) return NULL;
     PyArrayObject* indices = (PyArrayObject*)given[1];
@@ -42,4 +42,11 @@ static PyObject* reach(PyObject* module, PyObject* const* given, Py_ssize_t coun
         most = far > most ? far : most;
     }
     return PyLong_FromUnsignedLongLong(most);
+}
+
+// `np.count_nonzero` of a whole array.
+static PyObject* count_nonzero(PyObject* module, PyObject* array) {
+    if (!PyArray_Check(array)) return PyErr_BadArgument(), NULL;
+    const npy_intp count = PyArray_CountNonzero((PyArrayObject*)array);
+    return count < 0 ? NULL : PyLong_FromSsize_t(count);
 }

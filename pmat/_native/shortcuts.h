@@ -20,6 +20,7 @@ typedef struct {
 #define KEPT 4096
 #define WAYS 4
 #define LONGEST_WAIT 128
+#define MOST_ARMS 512  // Of one branch. If its number takes more values, the making of scripts would never end.
 
 static struct {
     PyObject *declined, *default_backend;
@@ -72,16 +73,22 @@ static int read_key(Key* key, PyObject* held, Shortcut* self, PyObject* const* g
 
 static size_t first_way(npy_uint64 hash) { return hash % (KEPT / WAYS) * WAYS; }
 
-static PyObject* find_script(const Key* key, npy_uint64 hash) {
+// Gives KEPT if no way has the key.
+static size_t find_way(const Key* key, npy_uint64 hash) {
     const Py_ssize_t bytes = key->word_count * sizeof *key->words;
     for (size_t way = first_way(hash); way < first_way(hash) + WAYS; ++way) {
         PyObject* words = shortcuts.known[way].words;
         if (shortcuts.known[way].hash == hash && words && PyBytes_GET_SIZE(words) == bytes &&
             memcmp(PyBytes_AS_STRING(words), key->words, bytes) == 0) {
-            return shortcuts.known[way].script;
+            return way;
         }
     }
-    return NULL;
+    return KEPT;
+}
+
+static PyObject* find_script(const Key* key, npy_uint64 hash) {
+    const size_t way = find_way(key, hash);
+    return way < KEPT ? shortcuts.known[way].script : NULL;
 }
 
 // It takes over the references. What it drops may run any code, so that comes last.
@@ -98,9 +105,11 @@ static int keep_script(const Key* key, PyObject* script) {
     PyObject* words = PyBytes_FromStringAndSize((const char*)key->words, key->word_count * sizeof *key->words);
     if (!words) return -1;
     const npy_uint64 hash = hash_of(key);
-    size_t way = first_way(hash);
-    while (way < first_way(hash) + WAYS && shortcuts.known[way].words) ++way;
-    if (way == first_way(hash) + WAYS) way -= 1 + shortcuts.evictions++ % WAYS;
+    size_t way = find_way(key, hash);
+    if (way == KEPT) {
+        for (way = first_way(hash); way < first_way(hash) + WAYS && shortcuts.known[way].words;) ++way;
+        if (way == first_way(hash) + WAYS) way -= 1 + shortcuts.evictions++ % WAYS;
+    }
     replace_way(way, hash, words, Py_NewRef(script), Py_NewRef(key->held));
     return 0;
 }
@@ -137,18 +146,36 @@ static Py_ssize_t hold_given(const Key* key, PyObject** given) {
     return next - given;
 }
 
-static Outcome take_shortcut(const Key* key, PyObject* script, PyObject** result) {
-    PyObject* given[MOST_GIVEN];
-    Py_ssize_t count = hold_given(key, given);
-    if (count < 0) return FAILED;
-    Py_INCREF(script);  // Another thread may drop it from the table while a kernel runs.
-    PyObject* wanted = play_script(script, given, count);
-    Py_DECREF(script);
-    while (count-- > 0) Py_DECREF(given[count]);
+// What a script that ends in a branch gives, in place of one result.
+enum { BRANCH_ARMS, BRANCH_NUMBER, BRANCH_PASSED };
+
+// Takes over `wanted`, and plays arms until one gives the result. A number that has no arm gives UNUSUAL, and
+// its `lack` a hash, unless the branch is full.
+static Outcome follow_arms(PyObject* wanted, PyObject** result, npy_uint64* lack) {
+    while (wanted && PyTuple_GET_SIZE(wanted) > 1) {
+        PyObject *arms = FIELD(wanted, BRANCH_ARMS), *number = FIELD(wanted, BRANCH_NUMBER);
+        PyObject* arm = Py_XNewRef(PyDict_GetItemWithError(arms, number));
+        if (!arm) {
+            if (PyDict_GET_SIZE(arms) < MOST_ARMS) *lack = mixed(mixed(0, (npy_uintp)arms), PyObject_Hash(number));
+            Py_DECREF(wanted);
+            return PyErr_Occurred() ? FAILED : UNUSUAL;
+        }
+        Py_SETREF(wanted, play_script(arm, &FIELD(wanted, BRANCH_PASSED), PyTuple_GET_SIZE(wanted) - BRANCH_PASSED));
+        Py_DECREF(arm);
+    }
     if (!wanted) return PyErr_ExceptionMatches(shortcuts.declined) ? (PyErr_Clear(), UNUSUAL) : FAILED;
     *result = Py_NewRef(FIELD(wanted, 0));
     Py_DECREF(wanted);
     return FINE;
+}
+
+static Outcome take_shortcut(const Key* key, PyObject* script, PyObject** result, npy_uint64* lack) {
+    PyObject* given[MOST_GIVEN];
+    Py_ssize_t count = hold_given(key, given);
+    if (count < 0) return FAILED;
+    PyObject* wanted = play_script(script, given, count);
+    while (count-- > 0) Py_DECREF(given[count]);
+    return follow_arms(wanted, result, lack);
 }
 
 static PyObject* open_journal(Shortcut* self, const Key* key, PyObject* const* arguments, Py_ssize_t count) {
@@ -165,14 +192,14 @@ static PyObject* open_journal(Shortcut* self, const Key* key, PyObject* const* a
 
 // No Python frame comes between the caller and the function, since some look at their caller's.
 static Outcome make_shortcut(Shortcut* self, PyObject* const* given, Py_ssize_t count, PyObject* keywords,
-                             PyObject** result) {
+                             PyObject* earlier, PyObject** result) {
     Key key;
     PyObject *held = PyList_New(0), *journal = NULL, *context, *made = NULL;
     if (!held) return FAILED;
     if (!read_key(&key, held, self, given, count, keywords)) return Py_DECREF(held), UNUSUAL;
     if ((journal = open_journal(self, &key, given, count)) && (context = enter_with(gate.journal, journal)) &&
         (*result = leave(context, PyObject_Vectorcall(self->function, given, count, keywords)))) {
-        made = PyObject_CallMethod(journal, "script_for", "(O)", *result);
+        made = PyObject_CallMethod(journal, "script_for", "OO", *result, earlier ? earlier : Py_None);
     }
     int status = made ? 0 : -1;
     if (made && made != Py_None) {  // The script, and whether it serves any numbers.
@@ -206,8 +233,12 @@ static PyObject* call_shortcut(PyObject* object, PyObject* const* given, size_t 
             pin_numbers(&key);
             script = find_script(&key, hash_of(&key));
         }
-        if (script) outcome = take_shortcut(&key, script, &result);
-        else outcome = is_due(hash) ? make_shortcut(self, given, count, keywords, &result) : UNUSUAL;
+        npy_uint64 lack = script ? 0 : hash;  // Of what has no script yet.
+        Py_XINCREF(script);                   // Another thread may drop it from the table while a kernel runs.
+        outcome = script ? take_shortcut(&key, script, &result, &lack) : UNUSUAL;
+        if (outcome == UNUSUAL && lack && is_due(lack))
+            outcome = make_shortcut(self, given, count, keywords, script, &result);
+        Py_XDECREF(script);
     }
     return outcome == UNUSUAL ? PyObject_Vectorcall(self->function, given, flagged_count, keywords) : result;
 }

@@ -4,12 +4,13 @@ On a GPU each waits for the value, and reads back that one number.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, cast
+from functools import lru_cache, partial
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from pmat._ir.dtypes import INT64, DType
+from pmat._ir import dtypes
+from pmat._ir.dtypes import DType
 from pmat._ir.failures import FAILURES, named_failure
 from pmat._ir.kernels import Reduce
 from pmat._ir.layout import Layout, dense
@@ -19,6 +20,9 @@ from pmat._process import journal
 from pmat._runtime import tracing, watching
 from pmat._runtime.matrix import PMAT
 from pmat.backends._interface import DeviceBackend
+
+Finder: TypeAlias = Callable[[Any], Any]
+"""From data to one number, with no matrix between."""
 
 _SHORT = 1 << 9  # For fewer elements, NumPy is as soon done as a kernel that has to be found first.
 
@@ -31,14 +35,18 @@ def number_at(layout: Layout, data: Any) -> Any:
     return host.item()
 
 
+def _only_element(layout: Layout) -> Finder:
+    return np.ndarray.item if layout.backend.device_id is None else partial(number_at, layout)
+
+
 @lru_cache(maxsize=256)
-def finder(function: LineFunction, dtype: DType, layout: Layout) -> Callable[[Any], Any]:
-    """From data to the number that `function` reduces it to, with no matrix between. No elements give 0."""
+def finder(function: LineFunction, dtype: DType, layout: Layout) -> Finder:
+    """Of the number that `function` reduces the data to. No elements give 0."""
     backend, axes = layout.backend, tuple(range(len(layout.shape)))
     if not layout.size:
         return lambda data: 0
     if backend.device_id is None and layout.size < _SHORT:
-        return lambda data: function.numpy(data, axes, 0.0).item()
+        return lambda data: dtypes.cast(function.numpy(data, axes, 0.0), dtype).item()
     out = dense(backend, dtype, (1,) * len(axes))
     allocate, reduce = backend.allocator(out), backend.prepare(Reduce(function, layout, axes, dtype, out))
 
@@ -51,22 +59,23 @@ def finder(function: LineFunction, dtype: DType, layout: Layout) -> Callable[[An
 
 def is_at_hand(x: PMAT) -> bool:
     """Whether its values can be read with no wait. An op may then choose the quickest way to its result."""
-    return x.device_id is None and not tracing.active_trace() and not watching.is_followed(x._storage)
+    return x.device_id is None and not tracing.active_trace() and not watching.is_followed(x._handle)
 
 
-def read_count(name: str, x: PMAT, function: LineFunction | None = None, dtype: DType = INT64) -> Any:
-    """The only element of `x`, or all reduced by `function`. The shape of the op's result depends on it."""
+def read_count(name: str, x: PMAT, finder_for: Callable[[Layout], Finder] = _only_element) -> Any:
+    """The only element of `x`, or what a finder makes of all. The shape of the op's result depends on it."""
     if tracing.active_trace():
         raise TypeError(
             f"{name}: the result's shape depends on values, which a matrix does not have yet inside a fused "
             "function; choose with where(), or do this outside the function"
         )
     try:
-        return (
-            finder(function, dtype, x._layout)(x._storage) if function else number_at(x._layout, x._storage)
-        )
+        number = (find := finder_for(x._layout))(x._handle)
     except FAILURES as error:
         raise named_failure(name, None, error) from error
+    if noted := journal.current():
+        noted.read(name, x, number, find)
+    return number
 
 
 def run_check(name: str, check: Task, x: PMAT) -> None:

@@ -4,17 +4,22 @@ When a call recurs, the function runs with a journal open, which notes its alloc
 The C extension keeps them as a script, under the layouts, types and options of the call. Whatever else may
 sway a function spoils the journal: a look at a matrix's `_storage`, a matrix from elsewhere, a trace, or a
 warning. Such a call always runs the function, as all do without the extension.
+
+Where the function reads back an integer, the script ends in a *branch*, which has a script for each value
+that has recurred. For any other, the function runs from its start, so no step before a branch has an effect.
 """
 
 from __future__ import annotations
 
 import inspect
+import math
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache, partial, reduce
 from operator import itemgetter
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -35,10 +40,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MOST_STEPS = 128
 _MOST_HELD_BYTES = 256 << 10  # A script frees its temporaries only when it ends.
 _MOST_RECYCLED_BYTES = 512  # To make and free so small an array takes longer than to compute it.
+_MOST_REPEATED_BYTES = 256 << 10  # To pass over so many takes as long as the Python that a branch saves.
+_PASSES_OF_A_SORT = 16  # Or of anything else that is no map and no reduction.
+_MOST_ARMS = 4096  # Of all branches.
 _IMMUTABLE = (type(None), type(NotImplemented), int, np.dtype)
 _ITEM = partial(dtypes.quietly, np.ndarray.item)
 
 _blind: set[object] = set()
+_arms: deque[tuple[_Branch, int]] = deque()
+"""The oldest first."""
 
 
 class Manner(IntEnum):
@@ -93,6 +103,7 @@ def reading(kind: type | None) -> Callable[[_Function], _Function]:
 def forget() -> None:
     if extension:
         extension.forget_shortcuts()
+    _arms.clear()
 
 
 @lru_cache(maxsize=256)
@@ -112,6 +123,36 @@ class _Value:
     arguments: Sequence[_Value] = ()
     blame: tuple[str, Layout | None] | None = None
     """The name and the result that a failure of the step is reported with."""
+    cost: float = math.inf
+    """Of taking the step in vain, in bytes passed over. It is infinite if that would have an effect."""
+
+
+class _Branch(dict[int, Script]):
+    """For each number that was read, an *arm*: the script that goes on from there."""
+
+    def __init__(self, state: Sequence[object]) -> None:
+        self.state = state
+        """The settings and the layouts that all its arms take for granted."""
+
+    def add(self, number: int, arm: Script) -> None:
+        self[number] = arm
+        _arms.append((self, number))
+        if len(_arms) > _MOST_ARMS:
+            branch, oldest = _arms.popleft()
+            branch.pop(oldest, None)
+
+
+class _Reading(NamedTuple):
+    """The place in a journal at which the function read an integer."""
+
+    number: int
+    value: _Value
+    harmless: int
+    steps: int
+    """How many of each kind had been noted."""
+    passed: list[_Value]
+    """What an arm is given."""
+    state: Sequence[object]
 
 
 class _Journal:
@@ -144,6 +185,10 @@ class _Journal:
         self._steps: list[_Value] = []
         self._borrowed: set[_Value] = set()
         """The caller's own arrays, and views of them. They may be read, but no result may be made of them."""
+        self._own: set[_Value] = set()
+        """What the script allocates, and views of that."""
+        self._readings: list[_Reading] = []
+        self._settings: list[object] = []
         self._held_bytes = 0
         self._has_replayed = False
         self._is_spoiled = bool(self._arrays) and not is_blind(op_of(*arguments))
@@ -156,6 +201,7 @@ class _Journal:
         if isinstance(value := table.get(key), Hashable):
             found = _Value(partial(table.get, key))
             self._harmless += found, _Value({value: None}.__getitem__, [found])  # Any other raises.
+            self._settings.append(value)
         else:
             self.spoil()
 
@@ -165,7 +211,8 @@ class _Journal:
             allocate = partial(extension.recycled, _recent(layout), allocate)
         else:
             allocate = partial(extension.counted, allocate)
-        self._made(x, self._step(allocate, blame=(name, layout)), is_new=True)
+        self._own.add(data := self._step(allocate, blame=(name, layout), cost=0))
+        self._made(x, data, is_new=True)
 
     def adopted(self, array: dtypes.HostArray, x: Matrix) -> None:
         self._borrowed.add(data := self._data_of(array))
@@ -179,9 +226,11 @@ class _Journal:
             if data is not self._given[0] or byte_offset != self._offset or not layout.size:
                 self.spoil()
             value, self._offset = _Value(layout.backend.sliding_viewer(layout), [self._given[-1], data]), None
+        value.cost = 0
         (self._harmless if self._is_given(data) else self._steps).append(value)
-        if data in self._borrowed:
-            self._borrowed.add(value)
+        for kind in (self._borrowed, self._own):
+            if data in kind:
+                kind.add(value)
         self._made(x, value)
 
     def applied(self, plan: Any, target: Matrix, operands: Sequence[Any], arguments: Sequence[Any]) -> None:
@@ -195,7 +244,7 @@ class _Journal:
         out = self._data_of(target)
         for position, layout, may_coincide in plan.reads:
             self._require_apart(values[position], layout, out, plan.out, may_coincide)
-        self._step(plan.task.launch, out, *values, blame=(plan.task.name, plan.out))
+        self._launch(plan.task, [out, *values], (plan.task.name, plan.out))
 
     def found_apart(self, source: Matrix, targets: Sequence[Matrix]) -> None:
         for each in targets:
@@ -215,28 +264,52 @@ class _Journal:
 
     def launched(self, name: str, result: Layout | None, task: Task, operands: Sequence[Any]) -> None:
         values = [self._data_of(x) if isinstance(x, Matrix) else self._constant(x) for x in operands]
-        self._step(task.launch, *values, blame=(name, result))
+        self._launch(task, values, (name, result))
+
+    def _launch(self, task: Task, values: list[_Value], blame: tuple[str, Layout | None]) -> None:
+        written = [] if task.is_check else [values[0], *values[len(values) - task.results :]]
+        cost = max(each.nbytes for each in (task.out, *task.operands) if isinstance(each, Layout))
+        cost *= 1 if task.work or task.is_check else _PASSES_OF_A_SORT
+        has_effect = not self._own.issuperset(written)
+        self._step(task.launch, *values, blame=blame, cost=math.inf if has_effect else cost)
 
     def replayed(
         self, run: Callable[..., Any], matrices: Sequence[Matrix], results: Sequence[Matrix]
     ) -> None:
         """`run` takes the data of the matrices, writes none of it, and gives that of the results."""
-        data = self._step(run, *map(self._data_of, matrices))
+        cost = _PASSES_OF_A_SORT * max(x._layout.nbytes for x in (*matrices, *results))
+        data = self._step(run, *map(self._data_of, matrices), cost=cost)
         if self._borrowed:
             self.spoil()
         for place, x in enumerate(results):
             if id(x) not in self._data:
-                self._made(x, self._step(itemgetter(place), data), is_new=True)
+                self._made(x, self._step(itemgetter(place), data, cost=0), is_new=True)
         self._has_replayed = True
 
-    def read(self, x: Matrix) -> None:
-        if not self._reads or self._read or x._layout.backend.device_id is not None:
+    def read(self, name: str, x: Matrix, number: Any, find: Callable[[Any], Any] = np.ndarray.item) -> None:
+        """The function got `number` from the data of `x`, as `find` would."""
+        if self._read or x._layout.backend.device_id is not None:
             self.spoil()
-        else:
+        elif self._reads:
             self._read = reduce(lambda value, call: self._step(call, value), self._reads, self._data_of(x))
+        else:
+            value = self._step(find, self._data_of(x), blame=(name, None), cost=x._layout.nbytes)
+            self._branch(number, value)
 
-    def script_for(self, result: Any) -> tuple[Script, bool] | None:
-        """The script that gives this result, and whether it serves any numbers."""
+    def _branch(self, number: Any, value: _Value) -> None:
+        # A truth soon has both its arms, a count may be new in every call, and a float nearly always is.
+        cost = sum(step.cost for step in self._steps)
+        is_cheap = cost <= _MOST_REPEATED_BYTES or (type(number) is bool and cost < math.inf)
+        if not (isinstance(number, int) and is_cheap):
+            self.spoil()
+            return
+        made = {data: getattr(x, "_layout", None) for x, data in self._data.values()}
+        passed, state = [*dict.fromkeys([*self._given, *made])], (*self._settings, *made.values())
+        self._readings.append(_Reading(number, value, len(self._harmless), len(self._steps), passed, state))
+        self._is_blind = False  # One arm might look at a number that another does not.
+
+    def script_for(self, result: Any, earlier: Script | None) -> tuple[Script, bool] | None:
+        """The script for this result, with the arms of the `earlier`, and whether it serves any numbers."""
         wanted = self._read or self._rebuilt(result)
         is_sound = not self._is_spoiled and self._offset is None and self._arrays <= self._borrowed
         self.spoil()  # A thread that began meanwhile may have kept the context.
@@ -250,15 +323,38 @@ class _Journal:
                 [number],
             )  # If it overflows, the script declines.
             self._harmless.append(value)
-        steps = [*self._harmless, *self._steps]
-        places = {value: place for place, value in enumerate([*self._given, *self._constants, *steps])}
-        script = Script(
-            tuple(self._constants.values()),
+        return self._rest(0, wanted, earlier), is_blind
+
+    def _rest(self, turn: int, result: _Value, earlier: Script | None) -> Script:
+        """The script for all that follows so many readings."""
+        if turn == len(self._readings):
+            return self._part(turn, [result])
+        reading = self._readings[turn]
+        branch = earlier.constants[-1] if earlier and len(earlier.wanted) > 1 else None
+        if earlier is None or branch is None or branch.state != reading.state:
+            branch = _Branch(reading.state)
+            earlier = self._part(turn, [self._constant(branch), reading.value, *reading.passed])
+        known = branch.get(reading.number)
+        if (arm := self._rest(turn + 1, result, known)) is not known:
+            branch.add(reading.number, arm)
+        return earlier
+
+    def _part(self, turn: int, wanted: list[_Value]) -> Script:
+        """The script from one reading to the next. A branch is its last constant."""
+        bounds = [(0, 0), *((each.harmless, each.steps) for each in self._readings), (None, None)]
+        of_harmless, of_steps = map(slice, bounds[turn], bounds[turn + 1])
+        given = self._readings[turn - 1].passed if turn else self._given
+        harmless = self._harmless[of_harmless]
+        steps = [*harmless, *self._steps[of_steps]]
+        used = dict.fromkeys([*(each for step in steps for each in step.arguments), *wanted])
+        constants = [each for each in used if each in self._constants]
+        places = {value: place for place, value in enumerate([*given, *constants, *steps])}
+        return Script(
+            tuple(self._constants[each] for each in constants),
             tuple(Step(step.call, tuple(places[each] for each in step.arguments)) for step in steps),
-            (places[wanted],),
-            partial(_fail, len(self._harmless), [*(step.blame for step in steps), None]),
+            tuple(places[each] for each in wanted),
+            partial(_fail, len(harmless), [*(step.blame for step in steps), None]),
         )
-        return script, is_blind
 
     def _rebuilt(self, result: Any) -> _Value:
         if isinstance(result, Matrix):
@@ -296,8 +392,8 @@ class _Journal:
         self._constants[value := _Value()] = constant
         return value
 
-    def _step(self, call: Any, *arguments: _Value, blame: tuple[str, Layout | None] | None = None) -> _Value:
-        self._steps.append(value := _Value(call, arguments, blame))
+    def _step(self, call: Any, *arguments: _Value, **details: Any) -> _Value:
+        self._steps.append(value := _Value(call, arguments, **details))
         return value
 
     def __bool__(self) -> bool:

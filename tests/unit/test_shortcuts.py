@@ -208,6 +208,70 @@ def test_what_depends_on_values_is_never_skipped():
     assert len(calls) == 8
 
 
+BRANCHING = [
+    *("x[x > 0]", "x[i < k]", "x[:, i < k]", "np.nonzero(x > y)", "np.argwhere(x)", "np.delete(x, i[:k])"),
+    *("np.bincount(i // k)", "np.trim_zeros(x[k])", "x[i[k]]", "x[i[0] : i[k]]"),
+    *("np.unique(x)", "np.intersect1d(x, y)", "np.repeat(x[0], i // k)", "np.array_equal(i, i // k)"),
+    "x.__setitem__(x > 0, x[x > 0] + 1)",
+]
+
+
+def plain(result):
+    return [*map(plain, result)] if isinstance(result, tuple) else np.asarray(result).tolist()
+
+
+@pytest.mark.parametrize("code", BRANCHING)
+def test_a_script_goes_on_from_each_value_that_recurs(code):
+    for turn in [*range(5)] * 8:
+        ours, theirs = names_for(turn, PMAT), names_for(turn, np.copy)
+        results = []
+        files = files_run_by(lambda: results.append(eval(code, ours)))  # noqa: B023
+        assert plain((*results, ours["x"])) == plain((eval(code, theirs), theirs["x"]))
+    assert not [name for name in files if "pmat/_runtime/" in name or "pmat/_facade/" in name]
+
+
+def counted(function):
+    """A shortcut, and a list that grows whenever the function itself runs."""
+    runs = []
+    return shortcuts.shortcut(lambda *operands: runs.append(1) or function(*operands)), runs
+
+
+def test_nothing_with_an_effect_or_a_high_cost_comes_before_a_branch():
+    stepped, runs = counted(lambda x: pmat.zeros(x[:].add(1, inplace=True).item()))
+    x = PMAT([0])
+    assert [len(stepped(x.fill(n))) for n in (1, 1, 1, 1, 2, 3)] == [2, 2, 2, 2, 3, 4]
+    assert len(runs) == 6
+    for size, has_a_script in ((10, True), (10_000, False)):
+        distinct, runs = counted(lambda x: pmat.zeros(pmat.sort(x)[0].item()))
+        x = pmat.ones(size, "int64")
+        assert len(often(lambda: distinct(x))) == 1  # noqa: B023
+        assert (len(runs) < 8) == has_a_script
+
+
+def test_counts_that_keep_changing_keep_a_bounded_number_of_arms(monkeypatch):
+    x = PMAT(np.arange(600))
+    often(lambda: x[x[0] :])
+    for start in x:
+        assert len(x[start:]) == 600 - start.item()
+    assert len(shortcuts._arms) == 1
+    for start in x:
+        assert len(x[start:]) == len(x[start:]) == 600 - start.item()
+    assert len(shortcuts._arms) == 512
+    shortcuts.forget()
+    monkeypatch.setattr(shortcuts, "_MOST_ARMS", 4)
+    for start in x[:9]:
+        assert len(often(lambda: x[start:])) == 600 - start.item()  # noqa: B023
+    assert sorted(shortcuts._arms[0][0]) == [5, 6, 7, 8]
+
+
+def test_an_arm_serves_only_the_settings_that_it_was_made_for(monkeypatch):
+    ones, _ = counted(lambda n: pmat.ones(n.item()))
+    for dtype in ("float64", "float32", "float64"):
+        monkeypatch.setitem(vars(pmat.config), "floatX", dtype)
+        for n in (1, 2):
+            assert often(lambda: ones(PMAT(n))).dtype == dtype  # noqa: B023
+
+
 def test_a_fused_call_or_a_gradient_inside_or_around_one_is_not_missed():
     x, out = pmat.ones(3), pmat.zeros(3)
     for turn in range(8):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from pmat._ir.program import LineFunction
 from pmat._ir.task import Task
 from pmat._native import extension
 from pmat._ops.declaration import Data
-from pmat._ops.readback import finder, run_check
+from pmat._ops.readback import Finder, finder, run_check
 from pmat._runtime import arguments, tracing
 from pmat._runtime.gate import as_matrices, check_one_backend
 from pmat._runtime.matrix import PMAT, wrap
@@ -112,18 +112,7 @@ def check_range(
 @lru_cache(maxsize=256)
 def _checking(name: str, layout: Layout, shape: Shape, axis: int, from_end: bool, error: type) -> Task:
     """Its target is the indices, so that a fused call runs it between their writer and their readers."""
-    extent = shape[axis]
-    find_reach: Callable[[Any], Any]
-    is_short = layout.backend.device_id is None and layout.size < _SHORT
-    if (
-        extension
-        and is_short
-        and layout.dtype == dtypes.INT64
-        and (len(layout.shape) == 1 or layout.is_dense())
-    ):
-        find_reach = partial(extension.reach, from_end)
-    else:
-        find_reach = finder(_REACH if from_end else LARGEST, dtypes.UINT64, layout)
+    extent, find_reach = shape[axis], reach_finder(layout, from_end)
 
     def check(data: Any) -> None:
         if find_reach(data) < extent:
@@ -135,6 +124,15 @@ def _checking(name: str, layout: Layout, shape: Shape, axis: int, from_end: bool
     return Task("check indices", layout, (), lambda: check, is_check=True)
 
 
+def reach_finder(indices: Layout, from_end: bool = False) -> Finder:
+    """Of the largest index. Unless they may count `from_end`, a negative one is larger than any other."""
+    is_short = indices.backend.device_id is None and indices.size < _SHORT
+    is_plain = indices.dtype == dtypes.INT64 and (len(indices.shape) == 1 or indices.is_dense())
+    if extension and is_short and is_plain:
+        return partial(extension.reach, from_end)
+    return finder(_REACH if from_end else _LARGEST, dtypes.UINT64, indices)
+
+
 def _numpy_reach(indices: HostArray, axes: Shape, ddof: float) -> Any:
     return np.uint64(max(int(np.maximum.reduce(indices, None)), -1 - int(np.minimum.reduce(indices, None))))
 
@@ -142,9 +140,8 @@ def _numpy_reach(indices: HostArray, axes: Shape, ddof: float) -> Any:
 _REACH = LineFunction("reach", _numpy_reach, "pm::Reach<{source}>")
 """The most places that an index lies from its end of the axis: i for i, and also for -1 - i."""
 
-LARGEST = LineFunction(
+_LARGEST = LineFunction(
     "largest index",
     lambda indices, axes, _: np.maximum.reduce(indices, axes, np.uint64, keepdims=True),
     "pm::Extreme<pm::Highest<pm::u64>>",
 )
-"""A negative index counts as larger than any other."""

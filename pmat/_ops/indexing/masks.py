@@ -13,10 +13,11 @@ from pmat._ir.dtypes import BOOL, INT64, DType, HostArray
 from pmat._ir.kernels import Compact, Launch
 from pmat._ir.layout import Layout, Shape
 from pmat._ir.program import ALIKE
+from pmat._native import extension
 from pmat._ops.composing import destination
 from pmat._ops.elementwise import selection
 from pmat._ops.elementwise.records import Elementwise
-from pmat._ops.readback import is_at_hand, read_count
+from pmat._ops.readback import Finder, finder, read_count
 from pmat._ops.statistical.records import Reduction
 from pmat._runtime import transfer
 from pmat._runtime.gate import NamedOp, Result, apply, do_nothing
@@ -89,11 +90,13 @@ def vector(name: str, x: PMAT, dtype: DType) -> PMAT:
 
 def count(name: str, mask: PMAT, known: int | None = None) -> int:
     """How many elements a mask keeps. Unless that is known, it is read back."""
-    if known is not None:
-        return known
-    if mask._layout.size < _FEWEST_FOR_A_KERNEL and is_at_hand(mask):
-        return int(np.count_nonzero(mask._storage))
-    return int(read_count(name, mask, COUNT))
+    return read_count(name, mask, _counter) if known is None else known  # type: ignore[no-any-return]
+
+
+def _counter(mask: Layout) -> Finder:
+    if mask.backend.device_id is not None or mask.size >= _FEWEST_FOR_A_KERNEL:
+        return finder(COUNT, INT64, mask)
+    return extension.count_nonzero if extension else lambda data: int(np.count_nonzero(data))
 
 
 def kept(name: str, mask: PMAT, source: PMAT | None = None, known: int | None = None) -> PMAT:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pmat._ops import creation
 from pmat._ops.composing import flat_if_no_axis
 from pmat._ops.declaration import Data
 from pmat._ops.indexing import gathering, indices, masks, scattering
-from pmat._ops.readback import read_count
+from pmat._ops.readback import finder, read_count
 from pmat._ops.spellings import Indices, implements
 from pmat._runtime import arguments, transfer, views
 from pmat._runtime.gate import NamedOp, Result, apply, as_matrices, as_matrix
@@ -155,7 +156,7 @@ _TOTAL = LineFunction(
 
 def _total(counts: Any) -> int:
     if isinstance(counts, PMAT):
-        total = read_count("repeat", counts, _TOTAL, FLOAT64)
+        total = read_count("repeat", counts, partial(finder, _TOTAL, INT64))
     else:
         total = _numpy_total(counts, (0,), 0).item()
     return _count(int(counts.min() if total < 0 else total))
