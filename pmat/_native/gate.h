@@ -2,7 +2,7 @@
 // made, and hands any call that needs more than that to the Python form.
 #pragma once
 
-#include "module.h"
+#include "host_arrays.h"
 
 // The fields of `_Plan`, and of the entries of its tuples.
 enum { PLAN_OUT, PLAN_ALLOCATE, PLAN_TASK, PLAN_CONVERSIONS, PLAN_READS };
@@ -190,17 +190,40 @@ static int count_allocation(void) {
 // `PMAT`, which is defined after the gate is connected.
 static PyTypeObject* facade_type;
 
+// Freed matrices, for `wrap` to use again.
+static struct { PyObject* matrices[16]; size_t count; } unused;
+
+static void free_matrix(PyObject* matrix) {
+    PyTypeObject* type = Py_TYPE(matrix);
+    PyObject_GC_UnTrack(matrix);
+    if (SLOT(matrix, facade_type->tp_weaklistoffset)) PyObject_ClearWeakRefs(matrix);
+    PyObject *data = SLOT(matrix, gate.data), *layout = SLOT(matrix, gate.layout), *name = SLOT(matrix, gate.name);
+    if (type == facade_type && unused.count < Py_ARRAY_LENGTH(unused.matrices))
+        unused.matrices[unused.count++] = matrix;
+    else type->tp_free(matrix);
+    let_go(data);
+    Py_XDECREF(layout);
+    Py_XDECREF(name);
+    Py_DECREF(type);
+}
+
+// The class adds nothing to the slots of `Matrix`, so `free_matrix` can stand in for Python's general code.
 static int find_facade(void) {
-    if (!facade_type) facade_type = (PyTypeObject*)PyObject_GetAttr((PyObject*)gate.matrix_type, gate.facade);
+    if (!facade_type && (facade_type = (PyTypeObject*)PyObject_GetAttr((PyObject*)gate.matrix_type, gate.facade)))
+        facade_type->tp_dealloc = free_matrix;
     return facade_type != NULL;
 }
 
-static PyObject* wrap(PyObject* data, PyObject* layout) {
-    PyObject* matrix = find_facade() ? facade_type->tp_alloc(facade_type, 0) : NULL;
+static inline PyObject* wrap(PyObject* data, PyObject* layout) {
+    PyObject* matrix = unused.count    ? PyObject_Init(unused.matrices[--unused.count], facade_type)
+                       : find_facade() ? PyObject_GC_New(PyObject, facade_type)
+                                       : NULL;
     if (!matrix) return NULL;
+    SLOT(matrix, facade_type->tp_weaklistoffset) = NULL;
     SLOT(matrix, gate.data) = Py_NewRef(data);
     SLOT(matrix, gate.layout) = Py_NewRef(layout);
     SLOT(matrix, gate.name) = Py_NewRef(Py_None);
+    PyObject_GC_Track(matrix);
     return matrix;
 }
 

@@ -1,4 +1,4 @@
-// Arrays for the NumPy backend. They start on a cache line, and large ones reuse freed blocks, because the
+// Memory for the NumPy backend. It starts on a cache line, and large arrays reuse freed blocks, because the
 // first touch of new pages takes longer than most ops. NumPy calls an allocator with the GIL held.
 #pragma once
 
@@ -74,50 +74,3 @@ static int start_host_memory(void) {
 }
 
 static PyObject* spare_bytes(PyObject* module, PyObject* nothing) { return PyLong_FromSize_t(spare_total); }
-
-// A tuple of integers. Gives their number, or -1.
-static int read_integers(PyObject* tuple, npy_intp* values) {
-    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) > NPY_MAXDIMS) return PyErr_BadArgument() - 1;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(tuple); ++index) {
-        values[index] = PyLong_AsSsize_t(PyTuple_GET_ITEM(tuple, index));
-        if (values[index] == -1 && PyErr_Occurred()) return -1;
-    }
-    return (int)PyTuple_GET_SIZE(tuple);
-}
-
-// empty(shape, dtype, order), as in NumPy.
-static PyObject* empty(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    npy_intp shape[NPY_MAXDIMS];
-    const int rank = takes("empty", 3, count) ? read_integers(given[0], shape) : -1;
-    if (rank < 0) return NULL;
-    PyArray_Descr* dtype = (PyArray_Descr*)given[1];
-    const int is_fortran = PyUnicode_CompareWithASCIIString(given[2], "F") == 0;
-    if (PyArray_MultiplyList(shape, rank) * PyDataType_ELSIZE(dtype) < SMALLEST_ALIGNED)
-        return PyArray_Empty(rank, shape, (PyArray_Descr*)Py_NewRef(dtype), is_fortran);
-
-    PyObject *context = PyContext_Copy(with_handler), *array = NULL;
-    if (context && PyContext_Enter(context) == 0) {
-        array = PyArray_Empty(rank, shape, (PyArray_Descr*)Py_NewRef(dtype), is_fortran);
-        if (PyContext_Exit(context) < 0) Py_CLEAR(array);
-    }
-    Py_XDECREF(context);
-    return array;
-}
-
-// view(shape, dtype, strides in bytes, offset in bytes from data, data), with the base of `data` as its base.
-static PyObject* view(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-    const int rank = takes("view", 5, count) ? read_integers(given[0], shape) : -1;
-    if (rank < 0 || read_integers(given[2], strides) < 0) return NULL;
-    const Py_ssize_t offset = PyLong_AsSsize_t(given[3]);
-    if (offset == -1 && PyErr_Occurred()) return NULL;
-    if (!PyArray_Check(given[4])) return PyErr_BadArgument(), NULL;
-
-    PyArrayObject* data = (PyArrayObject*)given[4];
-    PyObject* block = PyArray_BASE(data) && PyArray_Check(PyArray_BASE(data)) ? PyArray_BASE(data) : given[4];
-    PyObject* array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr*)Py_NewRef(given[1]), rank, shape,
-                                           strides, PyArray_BYTES(data) + offset,
-                                           PyArray_FLAGS(data) & NPY_ARRAY_WRITEABLE, NULL);
-    if (array && PyArray_SetBaseObject((PyArrayObject*)array, Py_NewRef(block)) < 0) Py_CLEAR(array);
-    return array;
-}

@@ -4,6 +4,7 @@
 #include "gate.h"
 #include "gpu.h"
 #include "guards.h"
+#include "host_arrays.h"
 #include "host_memory.h"
 #include "kernels.h"
 #include "launcher.h"
@@ -31,7 +32,6 @@ static PyMethodDef functions[] = {
     {"connect_shortcuts", connect_shortcuts, METH_VARARGS, NULL},
     {"forget_shortcuts", forget_shortcuts, METH_NOARGS, NULL},
     {"wrap", AS_METHOD(wrap_step), METH_FASTCALL, NULL},
-    {"recycled", AS_METHOD(recycled), METH_FASTCALL, NULL},
     {"pack", pack_step, METH_VARARGS, NULL},
     {"require_apart", AS_METHOD(require_apart), METH_FASTCALL, NULL},
     {"quietly", AS_METHOD(quietly), METH_FASTCALL | METH_KEYWORDS, NULL},
@@ -40,8 +40,7 @@ static PyMethodDef functions[] = {
     {"to_float64", to_float64, METH_O, NULL},
     {"reach", AS_METHOD(reach), METH_FASTCALL, NULL},
     {"count_nonzero", count_nonzero, METH_O, NULL},
-    {"empty", AS_METHOD(empty), METH_FASTCALL, NULL},
-    {"view", AS_METHOD(view), METH_FASTCALL, NULL},
+    {"maker", AS_METHOD(new_maker), METH_FASTCALL, NULL},
     {"spare_bytes", spare_bytes, METH_NOARGS, NULL},
     {"connect_gpu", connect_gpu, METH_VARARGS, NULL},
     {"reuse_block", AS_METHOD(reuse_block), METH_FASTCALL, NULL},
@@ -53,7 +52,10 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pmat._native._extension", NULL, -1, functions};
 
 PyMODINIT_FUNC PyInit__extension(void) {
-    if (PyArray_ImportNumPyAPI() < 0 || start_host_memory() < 0 || start_routes() < 0) return NULL;
+    if (PyArray_ImportNumPyAPI() < 0 || start_host_memory() < 0 || start_routes() < 0 ||
+        PyType_Ready(&maker_type) < 0) {
+        return NULL;
+    }
     PyObject* module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &launcher_type) < 0 || add_warm_call(module) < 0 || add_kernels(module) < 0 ||
                    PyModule_AddType(module, &gpu_launcher_type) < 0 ||

@@ -43,7 +43,7 @@ static PyObject* play_script(PyObject* script, PyObject* const* given, Py_ssize_
         for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(places); ++index)
             FIELD(wanted, index) = Py_NewRef(values[count_in(FIELD(places, index))]);
     }
-    while (next-- > first) Py_DECREF(values[next]);
+    while (next-- > first) let_go(values[next]);
     if (values != nearby) PyMem_Free(values);
     return wanted;
 }

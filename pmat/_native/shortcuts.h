@@ -117,6 +117,7 @@ static int keep_script(const Key* key, PyObject* script) {
 static PyObject* forget_shortcuts(PyObject* module, PyObject* nothing) {
     for (size_t way = 0; way < KEPT; ++way) replace_way(way, 0, NULL, NULL, NULL);
     memset(shortcuts.waits, 0, sizeof shortcuts.waits);
+    for (size_t place = 0; place < Py_ARRAY_LENGTH(shelves); ++place) clear_shelf(shelves + place);
     Py_RETURN_NONE;
 }
 
@@ -248,23 +249,6 @@ static PyObject* call_shortcut(PyObject* object, PyObject* const* given, size_t 
 // wrap(data, layout)
 static PyObject* wrap_step(PyObject* module, PyObject* const* given, Py_ssize_t count) {
     return takes("wrap", 2, count) ? wrap(given[0], given[1]) : NULL;
-}
-
-// recycled(recent, allocate) is `counted(allocate)`, but takes one of the recent arrays if it is out of use.
-static PyObject* recycled(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    static size_t turn;
-    if (count != 2 || !PyList_CheckExact(given[0]) || !PyList_GET_SIZE(given[0]))
-        return PyErr_BadArgument(), NULL;
-    for (Py_ssize_t place = 0; place < PyList_GET_SIZE(given[0]); ++place) {
-        PyObject* array = PyList_GET_ITEM(given[0], place);
-        if (Py_REFCNT(array) == 1 && PyArray_CheckExact(array) && PyArray_ISWRITEABLE((PyArrayObject*)array) &&
-            !((PyArrayObject_fields*)array)->weakreflist) {
-            return count_allocation() < 0 ? NULL : Py_NewRef(array);
-        }
-    }
-    PyObject* array = counted(module, given[1]);
-    if (array) PyList_SetItem(given[0], turn++ % PyList_GET_SIZE(given[0]), Py_NewRef(array));
-    return array;
 }
 
 // pack(*values)

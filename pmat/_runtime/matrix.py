@@ -31,6 +31,8 @@ counts = _Counts()
 
 
 class Matrix:
+    """pmat/_native/gate.h makes and frees these too, so it must know every slot."""
+
     __slots__ = ("__weakref__", "_held", "_layout", "_name")
 
     _facade: ClassVar[type[PMAT]]

@@ -17,7 +17,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
@@ -39,7 +39,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MOST_STEPS = 128
 _MOST_HELD_BYTES = 256 << 10  # A script frees its temporaries only when it ends.
-_MOST_RECYCLED_BYTES = 512  # To make and free so small an array takes longer than to compute it.
 _MOST_REPEATED_BYTES = 256 << 10  # To pass over so many takes as long as the Python that a branch saves.
 _PASSES_OF_A_SORT = 16  # Or of anything else that is no map and no reduction.
 _MOST_ARMS = 4096  # Of all branches.
@@ -104,11 +103,6 @@ def forget() -> None:
     if extension:
         extension.forget_shortcuts()
     _arms.clear()
-
-
-@lru_cache(maxsize=256)
-def _recent(layout: Layout) -> list[Any]:
-    return [None] * 8
 
 
 class _DeclinedError(Exception):
@@ -206,12 +200,8 @@ class _Journal:
             self.spoil()
 
     def allocated(self, name: str, x: Matrix) -> None:
-        layout, allocate = x._layout, allocator(name, x._layout)
-        if layout.backend.device_id is None and layout.nbytes <= _MOST_RECYCLED_BYTES:
-            allocate = partial(extension.recycled, _recent(layout), allocate)
-        else:
-            allocate = partial(extension.counted, allocate)
-        self._own.add(data := self._step(allocate, blame=(name, layout), cost=0))
+        allocate = self._constant(allocator(name, x._layout))
+        self._own.add(data := self._step(extension.counted, allocate, blame=(name, x._layout), cost=0))
         self._made(x, data, is_new=True)
 
     def adopted(self, array: dtypes.HostArray, x: Matrix) -> None:

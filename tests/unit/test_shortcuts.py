@@ -3,6 +3,7 @@
 import copy
 import gc
 import inspect
+import itertools
 import pickle
 import sys
 import tracemalloc
@@ -376,3 +377,30 @@ def test_a_small_results_memory_is_recycled_only_once_nothing_can_see_it():
     x, looks = pmat.ones(2), [lambda y: y, lambda y: y[:], lambda y: y.mat, np.from_dlpack, lambda y: None]
     seen = [looks[turn % 5](x * turn) for turn in range(60)]
     assert [float(each[1]) for each in seen if each is not None] == [n for n in range(60) if n % 5 < 4]
+
+
+def test_a_recycled_array_keeps_nothing_of_its_last_use():
+    array, fixed = np.arange(24.0).reshape(4, 6), np.arange(24).reshape(2, 12)
+    fixed.flags.writeable = False
+    calls = [np.transpose, np.copy, np.flipud, lambda a: a[:, ::2], lambda a: a.T + 1, lambda a: a[:1]]
+    for _ in range(8):
+        for call, source in itertools.product(calls, (array, fixed)):
+            found, expected = call(PMAT(source, copy=False))._storage, call(source)
+            assert_same_bits(found, expected)
+            for flag in ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE", "OWNDATA", "ALIGNED"):
+                assert found.flags[flag] == expected.flags[flag]
+            del found
+            call(PMAT(source, copy=False))
+
+
+def test_a_freed_view_lets_go_of_its_memory_and_a_subclass_of_its_attributes():
+    class Labelled(PMAT):
+        pass
+
+    for _ in range(8):
+        x = Labelled(array := np.zeros(4), copy=False)
+        x.label, view = np.zeros(1), PMAT(array, copy=False)[1:]
+        watched = [weakref.ref(each) for each in (array, x, x.label, view, view._storage)]
+        unwatched = PMAT(array, copy=False)[1:]
+        del array, x, view, unwatched
+        assert [each() for each in watched] == [None] * 5

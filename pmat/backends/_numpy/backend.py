@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -53,6 +53,12 @@ _ALWAYS_ALIKE = (ir.Map, ir.Reduce, ir.Scan, ir.Segments, ir.Search, ir.Lookup, 
 
 def _block(data: HostArray) -> HostArray:
     return data.base if isinstance(data.base, np.ndarray) else data
+
+
+@lru_cache(maxsize=1024)
+def _maker(layout: Layout, byte_offset: int | None = None) -> Callable[..., HostArray]:
+    """It gives new data, or with an offset a view of some. That may be passed after another offset."""
+    return extension.maker(layout.shape, layout.byte_strides(), layout.dtype, byte_offset)  # type: ignore[no-any-return]
 
 
 def _start_toolchain() -> Toolchain | None:
@@ -157,7 +163,7 @@ class NumpyBackend(Backend):
         )
 
     def allocator(self, layout: Layout) -> Callable[[], HostArray]:
-        return partial(extension.empty if extension else np.empty, layout.shape, layout.dtype, layout.order)
+        return _maker(layout) if extension else partial(np.empty, layout.shape, layout.dtype, layout.order)
 
     def adopt(self, owner: Any, address: int, layout: Layout) -> HostArray:
         low, high = layout.byte_bounds()
@@ -168,20 +174,17 @@ class NumpyBackend(Backend):
 
     def view(self, data: HostArray, layout: Layout, byte_offset: int) -> HostArray:
         if extension and layout.size:
-            return extension.view(layout.shape, layout.dtype, layout.byte_strides(), byte_offset, data)  # type: ignore[no-any-return]
+            return _maker(layout, 0)(byte_offset, data)
         block = _block(data)
         offset = memory.host_address(data) + byte_offset - memory.host_address(block) if layout.size else 0
         return np.ndarray(layout.shape, layout.dtype, block, offset, layout.byte_strides())
 
     def viewer(self, layout: Layout, byte_offset: int = 0) -> Callable[[HostArray], HostArray]:
-        if extension and layout.size:
-            return partial(extension.view, layout.shape, layout.dtype, layout.byte_strides(), byte_offset)
-        return super().viewer(layout, byte_offset)
+        is_native = extension and layout.size
+        return _maker(layout, byte_offset) if is_native else super().viewer(layout, byte_offset)
 
     def sliding_viewer(self, layout: Layout) -> Callable[[int, HostArray], HostArray]:
-        if extension and layout.size:
-            return partial(extension.view, layout.shape, layout.dtype, layout.byte_strides())
-        return super().sliding_viewer(layout)
+        return _maker(layout, 0) if extension and layout.size else super().sliding_viewer(layout)
 
     def native(self, data: HostArray, layout: Layout) -> HostArray:
         return data.view()  # Its shape can be reassigned without harm to the matrix.
