@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import re
 import reprlib
-import threading
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import numpy.random  # Now, while forks are held off, and not when NumPy would load it.
 from numpy.typing import DTypeLike
 
 from pmat._facade import PMAT
+from pmat._ir.dtypes import HostArray
 from pmat._ops.creation import ShapeLike
 from pmat._ops.declaration import Data
-from pmat._ops.random import draws, halton, multivariate, parameters, picking
-from pmat._ops.random.source import LAST_POSITION, Source, advanced
-from pmat._process.interrupts import bracketed
+from pmat._ops.random import draws, halton, multivariate, parameters, picking, stream
+from pmat._ops.random.source import Source
+from pmat._process import journal
 from pmat._runtime import arguments, foreign, gate, tracing
+from pmat._runtime.shortcuts import Manner, blind, shortcut
 from pmat.backends import _selection
 from pmat.backends._interface import Backend
 
@@ -30,18 +29,12 @@ __all__ = ["Generator"]
 
 _VERSION, _ALGORITHM = 1, "philox4x64-10"
 _Arguments = ParamSpec("_Arguments")
-
-_generators: weakref.WeakSet[Generator] = weakref.WeakSet()
-
-
-def _renew_locks() -> None:
-    """A thread that held a lock at a fork does not exist in the child, and would never release it."""
-    for generator in _generators:
-        generator._lock = threading.RLock()
+_Result = TypeVar("_Result")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_locks)
+def _drawing(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """A call that recurs skips its Python, whatever its generator and whatever floats its parameters are."""
+    return shortcut(blind(method), Manner.DRAW)
 
 
 def _with_usage_in_errors(method: Callable[_Arguments, PMAT]) -> Callable[_Arguments, PMAT]:
@@ -64,7 +57,7 @@ def _with_usage_in_errors(method: Callable[_Arguments, PMAT]) -> Callable[_Argum
                 error.args = (f"{name}: {cause}. The order of arguments is {name}({order})",)
             raise
 
-    return call
+    return _drawing(call)
 
 
 class Generator:
@@ -93,14 +86,12 @@ class Generator:
     ) -> None:
         if typ is not None:
             _selection.named("Generator", typ)
-        self._start(typ, _key_from(seed), 0)
+        self._start(typ, _seeded(seed))
         if seed is None:
             _refuse_replay("it makes a Generator without a seed")
 
-    def _start(self, typ: str | None, key: tuple[np.uint64, ...], position: int) -> None:
-        self._typ, self._key, self._position = typ, key, position
-        self._lock = threading.RLock()
-        _generators.add(self)
+    def _start(self, typ: str | None, state: HostArray) -> None:
+        self._typ, self._state = typ, state  # pmat/_native/shortcuts.h reads both.
         if recording := tracing.recording():
             recording.note_generator(self)
 
@@ -435,6 +426,7 @@ class Generator:
         """
         return self._draw("choice", picking.choice, shape, target, [axis, bool(replace)], a, p)
 
+    @_drawing
     def permutation(self, x: Data, *, axis: int = 0, target: PMAT | None = None) -> PMAT:
         """Draw an order of a matrix's slices, or of a range. Each slice takes one position of the stream.
 
@@ -456,6 +448,7 @@ class Generator:
         """
         return self._draw("permutation", picking.permutation, None, target, [axis], x)
 
+    @_drawing
     def shuffle(self, x: PMAT, *, axis: int = 0) -> None:
         """Reorder a matrix's slices in place, as `permutation` would.
 
@@ -561,33 +554,26 @@ class Generator:
         if needs_shape and shape is None and target is None and not any(map(parameters.has_axes, given)):
             raise TypeError(f"{name}: give a shape or a target; the shape of a single number is ()")
         extents = None if shape is None else arguments.shape(name, shape)
-        backend = self._backend(name, target, given)
-
-        def locked() -> PMAT:
-            start, recording = self._position, tracing.recording()
-            source = Source(name, backend, self._key, start, extents, target, start, recording and [])
+        if isinstance(shape, np.ndarray):  # It may be a parameter too, whose values a shortcut ignores.
+            journal.spoil()
+        backend, recording = self._backend(name, target, given), tracing.recording()
+        source = Source(name, backend, self._state, extents, target, recording and [])
+        try:
             result = op(source, *options, *given)
-            self._position = source.position
-            if recording:
-                recording.note_draws(name, self, start, source.position - start, source.fills)
-            return result
-
-        return bracketed(self._lock.acquire, locked, self._lock.release)
+        except BaseException:
+            stream.refund(source.state, source.first, source.count)
+            raise
+        if recording:
+            recording.note_draws(name, self, source.first, source.count, source.fills)
+        return result
 
     def _reserve(self, name: str, count: int) -> tuple[tuple[np.uint64, ...], int]:
         """Spend so many positions on a replayed draw. Returns the key and the first."""
-
-        def locked() -> tuple[tuple[np.uint64, ...], int]:
-            first, self._position = self._position, advanced(name, self._position, count)
-            return self._key, first
-
-        return bracketed(self._lock.acquire, locked, self._lock.release)
+        low, high, first = stream.reserve(name, self._state, count)
+        return (low, high), int(first)
 
     def _refund(self, first: int, count: int) -> None:
-        """Undo `_reserve`, unless another thread has drawn since."""
-        with self._lock:
-            if self._position == first + count:
-                self._position = first
+        stream.refund(self._state, first, count)
 
     def _backend(self, name: str, target: PMAT | None, given: Sequence[Any]) -> Backend:
         if target is None:
@@ -628,19 +614,14 @@ class Generator:
             raise ValueError(f"spawn: n must not be negative, got {count}")
 
         _refuse_replay("it spawns generators", self)
+        low, high, first = map(int, stream.reserve("spawn", self._state, count))
 
         def child_at(position: int) -> Generator:
-            entropy = int(self._key[1]) << 64 | int(self._key[0])
-            child = Generator(np.random.SeedSequence(entropy, spawn_key=[position]))
+            child = Generator(np.random.SeedSequence(high << 64 | low, spawn_key=[position]))
             child._typ = self._typ
             return child
 
-        def locked() -> list[Generator]:
-            end = advanced("spawn", self._position, count)
-            children, self._position = [*map(child_at, range(self._position, end))], end
-            return children
-
-        return bracketed(self._lock.acquire, locked, self._lock.release)
+        return [*map(child_at, range(first, first + count))]
 
     @property
     def state(self) -> dict[str, Any]:
@@ -657,28 +638,26 @@ class Generator:
             True
         """
         _refuse_replay("it reads a generator's state", self)
-        with self._lock:
-            (low, high), position = self._key, self._position
+        low, high, position = self._state.tolist()
         # The key is text because many readers of JSON round large numbers.
         key = f"{high:016x}{low:016x}"
         return {"version": _VERSION, "algorithm": _ALGORITHM, "key": key, "position": position}
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
-        key, position = _parsed(state)
+        parsed = _parsed(state)
         _refuse_replay("it sets a generator's state", self)
-        with self._lock:
-            self._key, self._position = key, position
+        self._state = parsed
 
     def __getstate__(self) -> dict[str, Any]:
         return {"state": self.state, "typ": self._typ}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         # The backend is not started, so that a machine without a GPU can still read the state.
-        self._start(saved["typ"], *_parsed(saved["state"]))
+        self._start(saved["typ"], _parsed(saved["state"]))
 
     def __repr__(self) -> str:
-        return f"<pmat.random.Generator at draw {self._position}, typ={self._typ!r}>"
+        return f"<pmat.random.Generator at draw {self._state[2]}, typ={self._typ!r}>"
 
 
 def _refuse_replay(cause: str, generator: Generator | None = None) -> None:
@@ -687,7 +666,7 @@ def _refuse_replay(cause: str, generator: Generator | None = None) -> None:
         recording.cannot_repeat(cause, generator)
 
 
-def _key_from(seed: Any) -> tuple[np.uint64, ...]:
+def _seeded(seed: Any) -> HostArray:
     seed = arguments.as_number("Generator", seed)
     try:
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
@@ -696,11 +675,10 @@ def _key_from(seed: Any) -> tuple[np.uint64, ...]:
             "Generator: seed must be None, an integer that is not negative, or a sequence of them, "
             f"got {reprlib.repr(seed)}"
         ) from None
-    return tuple(sequence.generate_state(2, np.uint64))
+    return np.array([*sequence.generate_state(2, np.uint64).tolist(), 0], np.uint64)
 
 
-def _parsed(state: object) -> tuple[tuple[np.uint64, ...], int]:
-    """The key and the position."""
+def _parsed(state: object) -> HostArray:
     name = "Generator.state"
     if not isinstance(state, Mapping):
         raise TypeError(f"{name}: must be a dict that a Generator's state gave, not {type(state).__name__}")
@@ -718,6 +696,6 @@ def _parsed(state: object) -> tuple[tuple[np.uint64, ...], int]:
     if not isinstance(key, str) or not re.fullmatch("[0-9a-fA-F]{32}", key):
         raise ValueError(f"{name}: key must be a string of 32 hexadecimal digits, got {key!r}")
     position = arguments.integer(name, "position", state["position"])
-    if not 0 <= position <= LAST_POSITION:
+    if not 0 <= position <= stream.LAST_POSITION:
         raise ValueError(f"{name}: position must be from 0 to 2**64 - 1, got {position}")
-    return (np.uint64(int(key[16:], 16)), np.uint64(int(key[:16], 16))), position
+    return np.array([int(key[16:], 16), int(key[:16], 16), position], np.uint64)

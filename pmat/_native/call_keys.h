@@ -13,7 +13,7 @@ typedef struct {
     PyObject *matrices[MOST_OPERANDS], *numbers[MOST_NUMBERS];  // Host arrays count as matrices.
     int word_count, bit_count, matrix_count, number_count;
     Py_ssize_t offset;  // In bytes, of the view that a subscript of integers and slices takes.
-    int has_offset;
+    int has_offset, pins_integers;
     PyObject* held;  // If it is a list, it gets the objects whose addresses are words.
 } Key;
 
@@ -71,6 +71,8 @@ static int add_number(Key* key, PyObject* number) {
     else if (PyFloat_CheckExact(number)) memcpy(bits, &((PyFloatObject*)number)->ob_fval, 8);
     else if (PyComplex_CheckExact(number)) memcpy(bits, &((PyComplexObject*)number)->cval, 16);
     else PyArray_ScalarAsCtype(number, bits);
+    if (key->pins_integers && (PyLong_CheckExact(number) || PyArray_IsScalar(number, Integer)))
+        return !overflows && add_word(key, *bits);
     key->bit_count += 1 + PyComplex_Check(number);
     key->numbers[key->number_count++] = number;
     return !overflows;

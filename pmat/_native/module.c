@@ -13,6 +13,7 @@
 #include "routes.h"
 #include "script.h"
 #include "shortcuts.h"
+#include "stream.h"
 #include "trace.h"
 
 static PyMethodDef functions[] = {
@@ -36,6 +37,8 @@ static PyMethodDef functions[] = {
     {"require_apart", AS_METHOD(require_apart), METH_FASTCALL, NULL},
     {"quietly", AS_METHOD(quietly), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"call_ufunc", AS_METHOD(call_ufunc), METH_FASTCALL, NULL},
+    {"advance", AS_METHOD(advance), METH_FASTCALL, NULL},
+    {"refund", refund, METH_VARARGS, NULL},
     {"to_float32", to_float32, METH_O, NULL},
     {"to_float64", to_float64, METH_O, NULL},
     {"reach", AS_METHOD(reach), METH_FASTCALL, NULL},

@@ -8,7 +8,7 @@
 #include "temporaries.h"
 
 // As `Manner` in pmat/_runtime/shortcuts.py.
-enum { PLAIN, SUBSCRIPT, PROTOCOL };
+enum { PLAIN, SUBSCRIPT, PROTOCOL, DRAW };
 
 typedef struct {
     PyObject_HEAD
@@ -23,7 +23,7 @@ typedef struct {
 #define MOST_ARMS 512  // Of one branch. If its number takes more values, the making of scripts would never end.
 
 static struct {
-    PyObject *declined, *default_backend;
+    PyObject *declined, *default_backend, *typ, *state;  // The last two are attributes' names.
     struct { npy_uint64 hash; PyObject *words, *script, *held; } known[KEPT];
     // Making a script costs many calls, so one that has none is noted at ever longer intervals.
     struct { npy_uint32 hash; npy_uint16 left, interval; } waits[KEPT];
@@ -36,7 +36,8 @@ static PyObject* connect_shortcuts(PyObject* module, PyObject* arguments) {
     if (!PyArg_ParseTuple(arguments, "O!O!OO!O", &PyContextVar_Type, &journal, &PyContextVar_Type,
                           &shortcuts.default_backend, &shortcuts.declined, &PyType_Type, &layout, &operand_slots) ||
         !find_slot(layout, "shape", &layout_slots.shape) || !find_slot(layout, "strides", &layout_slots.strides) ||
-        !find_slot(layout, "dtype", &layout_slots.dtype)) {
+        !find_slot(layout, "dtype", &layout_slots.dtype) || !(shortcuts.typ = PyUnicode_InternFromString("_typ")) ||
+        !(shortcuts.state = PyUnicode_InternFromString("_state"))) {
         return NULL;
     }
     gate.journal = journal;
@@ -51,15 +52,26 @@ static int add_variable(Key* key, PyObject* variable) {
     return add_object(key, value);
 }
 
+static int add_attribute(Key* key, PyObject* owner, PyObject* name) {
+    PyObject* value = PyObject_GenericGetAttr(owner, name);
+    const int is_read = value ? add_value(key, value) : (PyErr_Clear(), 0);
+    Py_XDECREF(value);  // The owner holds it.
+    return is_read;
+}
+
 static int read_key(Key* key, PyObject* held, Shortcut* self, PyObject* const* given, Py_ssize_t count,
                     PyObject* keywords) {
     key->word_count = key->bit_count = key->matrix_count = key->number_count = key->has_offset = 0;
     key->held = held;
+    key->pins_integers = self->manner == DRAW;
     const Py_ssize_t named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
     int is_read = add_object(key, self) && add_word(key, (npy_uint64)named << 32 | count) &&
                   add_variable(key, gate.mode) && add_variable(key, shortcuts.default_backend);
     Py_ssize_t next = 0;
-    if (is_read && self->manner != PLAIN) {
+    if (is_read && self->manner == DRAW) {
+        is_read = count && add_attribute(key, given[0], shortcuts.typ) && add_attribute(key, given[0], shortcuts.state);
+        next = 1;
+    } else if (is_read && self->manner != PLAIN) {
         if (count < 2 || !Py_IS_TYPE(given[0], facade_type) || !add_matrix(key, given[next++])) return 0;
         const int before = key->word_count;
         if (self->manner == PROTOCOL) is_read = add_object(key, caller_name()) && add_object(key, given[next++]);

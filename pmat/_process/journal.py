@@ -1,7 +1,10 @@
 """Whether a call is being noted for a shortcut. pmat/_runtime/shortcuts.py explains those."""
 
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 variable: ContextVar[Any] = ContextVar("pmat_journal", default=None)
 current = variable.get
@@ -17,3 +20,16 @@ def depends_on(table: dict[Any, Any], key: object) -> None:
     """Say that this call reads a setting, so that a shortcut serves only while that stays as it is."""
     if journal := current():
         journal.depends_on(table, key)
+
+
+def computed(function: Callable[..., _T], *arguments: Any) -> _T:
+    """Call a function that checks numbers, or makes a NumPy scalar of them. A shortcut calls it again.
+
+    It does so before its first launch, so a matrix among the arguments must be the caller's, and unchanged.
+    """
+    if not (journal := current()):
+        return function(*arguments)
+    context = copy_context()
+    context.run(variable.set, None)
+    journal.computed(function, arguments, result := context.run(function, *arguments))
+    return result

@@ -58,6 +58,8 @@ class Manner(IntEnum):
     """By the layout that it gives, if it has only integers and slices."""
     PROTOCOL = 2
     """It is a function of NumPy's, and the caller's module counts too."""
+    DRAW = 3
+    """The first is a generator, which counts by its `_typ`. Integers count by value, even if it is blind."""
 
 
 def blind(function: _Function) -> _Function:
@@ -174,6 +176,10 @@ class _Journal:
         self._constants: dict[_Value, Any] = {}
         self._converted: dict[_Value, tuple[Callable[[Any], Any], _Value]] = {}
         """For a constant that comes from one of the numbers, the converter and that number."""
+        self._computed: dict[int, tuple[Any, _Value]] = {}
+        """By identity, the scalars that come from `journal.computed`."""
+        self._read_numbers: set[_Value] = set()
+        """The numbers that a step takes."""
         self._harmless: list[_Value] = []
         """The steps that have no effect and need only what is given. They come first, and may decline."""
         self._steps: list[_Value] = []
@@ -225,16 +231,47 @@ class _Journal:
 
     def applied(self, plan: Any, target: Matrix, operands: Sequence[Any], arguments: Sequence[Any]) -> None:
         values = [
-            self._data_of(each) if isinstance(each, Matrix) else self._constant(argument)
+            self._data_of(each) if isinstance(each, Matrix) else self._scalar(each, argument)
             for each, argument in zip(operands, arguments, strict=True)
         ]
         for position, convert in plan.conversions:
-            if number := self._numbers.get(id(operands[position])):
+            if values[position] in self._constants and (number := self._numbers.get(id(operands[position]))):
                 self._converted[values[position]] = convert, number[1]
+                self._read_numbers.add(number[1])
         out = self._data_of(target)
         for position, layout, may_coincide in plan.reads:
             self._require_apart(values[position], layout, out, plan.out, may_coincide)
         self._launch(plan.task, [out, *values], (plan.task.name, plan.out))
+
+    def computed(self, function: Callable[..., Any], arguments: Sequence[Any], result: Any) -> None:
+        values = [self._varying(each) for each in arguments]
+        if any(values):
+            pairs = zip(values, arguments, strict=True)
+            self._harmless.append(value := _Value(function, [v or self._constant(x) for v, x in pairs]))
+            if isinstance(result, np.number):
+                self._computed[id(result)] = result, value
+
+    def _varying(self, x: Any) -> _Value | None:
+        if isinstance(x, Matrix):
+            if (value := self._objects.get(id(x))) is None:
+                self.spoil()
+            return value
+        if id(x) in self._numbers:
+            self._read_numbers.add(self._numbers[id(x)][1])
+        return (self._computed.get(id(x)) or self._numbers.get(id(x)) or (x, None))[1]
+
+    def _scalar(self, operand: Any, converted: Any) -> _Value:
+        return self._computed[id(operand)][1] if id(operand) in self._computed else self._constant(converted)
+
+    def drew(self, state: dtypes.HostArray, draw: Callable[..., Any]) -> None:
+        """The last launch began with a key and a position. `draw(launch, state, ...)` finds them anew."""
+        if (data := self._data_of(state)) in self._borrowed:
+            self.spoil()
+        self._borrowed.add(data)
+        step = self._steps[-1]
+        out, _, _, _, *parameters = step.arguments
+        step.call, step.arguments = partial(draw, step.call), [data, out, *parameters]
+        step.cost = math.inf
 
     def found_apart(self, source: Matrix, targets: Sequence[Matrix]) -> None:
         for each in targets:
@@ -294,7 +331,8 @@ class _Journal:
             self.spoil()
             return
         made = {data: getattr(x, "_layout", None) for x, data in self._data.values()}
-        passed, state = [*dict.fromkeys([*self._given, *made])], (*self._settings, *made.values())
+        passed = [*dict.fromkeys([*self._given, *made, *(value for _, value in self._computed.values())])]
+        state = (*self._settings, *made.values())
         self._readings.append(_Reading(number, value, len(self._harmless), len(self._steps), passed, state))
         self._is_blind = False  # One arm might look at a number that another does not.
 
@@ -305,7 +343,7 @@ class _Journal:
         self.spoil()  # A thread that began meanwhile may have kept the context.
         if not is_sound:
             return None
-        is_blind = self._is_blind and len({n for _, n in self._converted.values()}) == len(self._numbers)
+        is_blind = self._is_blind and len(self._read_numbers) == len(self._numbers)
         for value, (convert, number) in self._converted.items() if is_blind else ():
             del self._constants[value]
             value.call, value.arguments = (

@@ -240,9 +240,13 @@ def test_threads_that_share_a_generator_get_each_draw_once(path):
 
 def test_a_child_can_draw_although_a_thread_was_drawing_at_the_fork():
     script = """
-        import os, signal
-        generator = pmat.random.Generator(0)
-        generator._lock.acquire()
+        import os, signal, threading
+        from pmat._ops.random import source
+        generator, is_drawing, fill = pmat.random.Generator(0), threading.Event(), source.Source.fill
+        source.Source.fill = lambda *_: (is_drawing.set(), threading.Event().wait())
+        threading.Thread(target=generator.uniform, args=[2], daemon=True).start()
+        is_drawing.wait()
+        source.Source.fill = fill
         if (child := os.fork()) == 0:
             signal.alarm(20)
             os._exit(generator.uniform(3).size)

@@ -15,10 +15,12 @@ import pytest
 
 import pmat
 from pmat import PMAT, _native
+from pmat._ops.random import numpy_variates
 from pmat._runtime import shortcuts
 from pmat._runtime.matrix import counts
 from pmat.backends import _selection
 from pmat.backends._numpy import backend, warming
+from pmat.random import Generator
 from tests import paths
 from tests.parity.harness import assert_same_bits
 
@@ -111,6 +113,60 @@ def test_a_call_that_recurs_runs_no_python_above_the_backend(code):
         files = files_run_by(eval, code, names_for(turn, PMAT))
     assert not [name for name in files if any(f"pmat/_{layer}/" in name for layer in ("facade", "interop"))]
     assert not [name for name in files if "pmat/_runtime/" in name or name.endswith("records.py")]
+
+
+DRAWS = [
+    *("uniform(3)", "uniform((2, 2), -n, n)", "normal(3, n, y[1, 1])", "normal(target=x)", "integers(3, 9)"),
+    *(
+        "normal(mean=x, std=n)",
+        "normal(mean=h[0], std=y[0])",
+        "permutation(9)",
+        "shuffle(x)",
+        "choice(2, a=x)",
+    ),
+    "categorical(p=y + 1)",
+]
+
+
+def test_a_draw_that_recurs_goes_on_in_its_own_stream_without_its_python(path):
+    def draws(code, before_each):
+        generators, outcomes = [Generator(0), Generator(1)], []
+        for turn in range(8):
+            before_each()
+            names = {**names_for(turn, PMAT), "rng": generators[turn % 2]}
+            outcomes.append((outcome(f"rng.{code}", names), names["rng"].state))
+        return outcomes, files_run_by(eval, f"rng.{code}", {**names, "rng": Generator(2)})
+
+    for code in DRAWS:
+        (expected, _), (actual, files) = draws(code, shortcuts.forget), draws(code, lambda: None)
+        assert actual == expected, code
+        assert path != paths.COMPILED or pmat.random.__file__ not in files, code
+
+
+@pytest.mark.parametrize("path", [paths.PLAIN], indirect=True)
+def test_a_draw_that_recurs_still_checks_everything_and_fails_without_advancing(path, monkeypatch):
+    rng, std, failures = Generator(0), pmat.ones(2), []
+    fill = numpy_variates.words
+    monkeypatch.setattr(numpy_variates, "words", lambda *given: failures[0] / 0 if failures else fill(*given))
+    often(lambda: (rng.uniform(2, 0.0, 1.0), rng.normal(2, 0, std), rng.normal(2, 0, std[0]), rng.uniform(7)))
+    before = rng.state
+    std[0] = -1
+    for call, text in [
+        (lambda: rng.uniform(2, 2.0, 1.0), "low must be below high"),
+        (lambda: rng.uniform(2, 0.0, np.inf), "high must be finite"),
+        (lambda: rng.normal(2, 0, std), "std must not be negative"),
+        (lambda: rng.normal(2, 0, std[0]), "std must not be negative"),
+    ]:
+        with pytest.raises(ValueError, match=f"{text}.* The order of arguments"):
+            call()
+    failures.append(1)
+    with pytest.raises(ZeroDivisionError):
+        rng.uniform(7)
+    assert rng.state == before
+    rng.state = last = {**before, "position": 2**64 - 7}
+    with pytest.raises(ValueError, match=r"^uniform: .* draws left"):
+        rng.uniform(7)
+    assert rng.state == last
 
 
 def test_subscripts_agree_with_numpy_wherever_they_start():

@@ -16,7 +16,8 @@ from pmat._ops.manipulation.views import broadcast_to
 from pmat._ops.random import numpy_draws, numpy_rejection, parameters
 from pmat._ops.random.parameters import Bounds
 from pmat._ops.random.source import Distribution, Source
-from pmat._runtime import arguments, gate
+from pmat._process import journal
+from pmat._runtime import arguments, gate, tracing
 from pmat._runtime.matrix import PMAT, Matrix
 
 _uniform = partial(Distribution, standard=lambda low, high: (low, high - low, 0, 1))
@@ -85,7 +86,7 @@ def uniform(source: Source, dtype: DTypeLike | None, low: Any, high: Any) -> PMA
     if isinstance(low, Matrix) or isinstance(high, Matrix):
         parameters.check(_verify_range, (drawn, narrow), low, high)
     else:
-        _verify_numbers(drawn, narrow, low, high)
+        journal.computed(_verify_numbers, drawn, narrow, low, high)
     return source.draw(UNIFORM if narrow == drawn else UNIFORM_INTO_FLOAT32, drawn, low, high)
 
 
@@ -137,12 +138,12 @@ def _verify_integers(dtype: DType, stored: DType, numbers: tuple[int | None, ...
 
 def _bound(source: Source, role: str, value: Any) -> Any:
     if isinstance(value, PMAT) or parameters.has_axes(value):
-        x = parameters.number_or_matrix("integers", role, value)
-        if isinstance(x, PMAT):
+        x = parameters.real_matrix("integers", role, value)
+        if not parameters.is_number(x):
             if x.dtype.kind not in "iu":
                 raise TypeError(f"integers: {role} must be an integer, or a matrix of them, not of {x.dtype}")
             return parameters.placed("integers", source.backend, x, value)
-        value = x
+        value = tracing.untraced(x.item)
     return arguments.integer("integers", role, value)
 
 

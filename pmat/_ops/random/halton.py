@@ -51,14 +51,12 @@ def halton(source: Source, dtype: DTypeLike | None, d: Any, scramble: bool) -> P
         raise ValueError(f"halton: d must be at least 1, got {count}")
     drawn, stored = source.dtypes(dtype, "f")
     out = source.destination((*source.shape_for(after=1), count), drawn)
-    position = source.take(out.size)
+    source.take(out.size)
     if not out.size:
         return out
     for axis, base in enumerate(_primes(count)):
         derive = partial(_point_and_seed, count, axis, bool(scramble))
-        source.fill(
-            out[..., axis], FLOAT32 if stored == FLOAT32 else drawn, _HALTON, position, base, derive=derive
-        )
+        source.fill(out[..., axis], FLOAT32 if stored == FLOAT32 else drawn, _HALTON, base, derive=derive)
     return out
 
 

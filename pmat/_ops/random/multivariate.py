@@ -60,7 +60,8 @@ def multivariate_normal(source: Source, dtype: DTypeLike | None, mean: Any, cov:
     root = parameters.early(_root, cov).astype(drawn, copy=False)
     is_shared = root.ndim == 2
     normals = source.empty((math.prod(shape), d) if is_shared else (*shape, 1, d), drawn)
-    source.fill(normals, drawn, draws.NORMAL, source.take(out.size), drawn.type(0), drawn.type(1))
-    roots = root if is_shared else broadcast_to(root, (*shape, d, d))
-    spread = apply(_PRODUCT, (normals, roots, True, False))
-    return apply(_ADD, (spread.reshape(out.shape), mean.astype(drawn, copy=False)), out)
+    spread, mean = source.empty(normals.shape, drawn), mean.astype(drawn, copy=False)
+    source.take(out.size)
+    source.fill(normals, drawn, draws.NORMAL, drawn.type(0), drawn.type(1))
+    apply(_PRODUCT, (normals, root if is_shared else broadcast_to(root, (*shape, d, d)), True, False), spread)
+    return apply(_ADD, (spread.reshape(out.shape), mean), out)

@@ -15,6 +15,8 @@ from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Operand, Scalar
 from pmat._ir.task import Task
 from pmat._ops.random.source import Source
+from pmat._ops.readback import Finder, number_at, read_count
+from pmat._process import journal
 from pmat._runtime import foreign, gate, tracing, transfer, watching
 from pmat._runtime.matrix import PMAT, Matrix, wrap
 from pmat.backends._interface import Backend
@@ -34,7 +36,16 @@ class Bounds(NamedTuple):
     narrow: DType | None = None
     """A narrower dtype that it must also be finite in."""
 
+    def admits(self, value: Any) -> bool:
+        """A quick test, which fails only for what is wrong or beyond float32."""
+        return type(value) in (float, int, bool) and self.least <= value <= self.most and abs(value) < 3e38
+
     def rounded(self, name: str, value: Any) -> Any:
+        """`value` is a number, or a matrix of rank 0."""
+        if isinstance(value, PMAT):
+            value = tracing.untraced(value.item)
+        if self.admits(value):
+            return dtypes.quietly(self.dtype.type, value)
         for dtype in filter(None, (self.narrow, self.dtype)):
             try:
                 rounded = dtypes.quietly(dtype.type, value)
@@ -49,7 +60,11 @@ class Bounds(NamedTuple):
 
     def verify(self, name: str, x: PMAT) -> None:
         for extreme in (x.min(), x.max()) if x.size else ():
-            self.rounded(name, extreme.item())
+            if not read_count(name, extreme, self._admission):
+                self.rounded(name, extreme)
+
+    def _admission(self, layout: Layout) -> Finder:
+        return lambda data: self.admits(number_at(layout, data))
 
 
 def real_matrix(name: str, role: str, value: Any) -> PMAT:
@@ -82,25 +97,22 @@ def placed(name: str, backend: Backend, x: PMAT, given: object) -> PMAT:
     return transfer.copied(name, x, backend=backend)
 
 
-def number_or_matrix(name: str, role: str, value: Any) -> Any:
-    """A matrix of rank 0 becomes its number, unless a fused call has yet to compute that."""
-    if isinstance(value, NUMBERS):
-        return value
-    x = real_matrix(name, role, value)
-    return x if x.ndim or _is_awaited(x) else tracing.untraced(x.item)
+def is_number(x: object) -> bool:
+    """A matrix of rank 0 counts as one, unless a fused call has yet to compute it."""
+    return not (isinstance(x, PMAT) and (x.ndim or _is_awaited(x)))
 
 
 def checked(source: Source, value: Any, bounds: Bounds) -> Any:
     """A NumPy scalar, or a matrix on the source's backend. Host data is checked before it is uploaded."""
-    x = number_or_matrix(source.name, bounds.role, value)
-    if not isinstance(x, PMAT):
-        return bounds.rounded(source.name, x)
+    x = value if isinstance(value, NUMBERS) else real_matrix(source.name, bounds.role, value)
+    if is_number(x):
+        return journal.computed(bounds.rounded, source.name, x)
     check(Bounds.verify, (bounds, source.name), x)
     return placed(source.name, source.backend, x, value)
 
 
 def _is_awaited(x: object) -> bool:
-    return isinstance(x, Matrix) and tracing.is_awaited(x._storage, x._layout)
+    return isinstance(x, Matrix) and tracing.is_awaited(x._handle, x._layout)
 
 
 def early(function: Callable[..., _T], *arguments: Any) -> _T:

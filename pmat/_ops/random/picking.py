@@ -18,7 +18,8 @@ from pmat._ops.random import draws, numpy_picking, numpy_variates, parameters
 from pmat._ops.random.parameters import Bounds
 from pmat._ops.random.source import Distribution, Source
 from pmat._ops.sorting.sorts import ordered
-from pmat._runtime import arguments, foreign, gate
+from pmat._process import journal
+from pmat._runtime import arguments, foreign, gate, transfer
 from pmat._runtime.matrix import PMAT
 
 _HEADER = "ops/picking.h"
@@ -52,7 +53,7 @@ def _lines(source: Source, role: str, given: Any, axis: Any) -> PMAT:
 def _verify_tops(name: str, role: str, tops: PMAT) -> None:
     if not tops.size:
         return
-    if role == "p" and not tops.min().item():
+    if role == "p" and not tops.all().item():
         raise ValueError(f"{name}: p needs a weight above 0 for each draw, but a line of it is all 0")
     if role == "logits" and not tops.isfinite().all().item():
         raise ValueError(f"{name}: logits must not be NaN or inf, and a line of them must not be all -inf")
@@ -64,8 +65,8 @@ def _weighted(source: Source, out: PMAT, dtype: DType, role: str, lines: PMAT) -
     parameters.check(_verify_tops, (source.name, role), tops)
     unit, totals = 2.0 ** (63 - count.bit_length()), source.empty(lines.shape, INT64)
     gate.apply(_WHOLE[role].renamed(source.name), (lines, tops, unit), totals).cumsum(-1, inplace=True)
-    first = source.take(out.size)
-    return source.fill(out, dtype, _CATEGORICAL, first, with_rank(totals, out.ndim + 1), np.int64(count))
+    source.take(out.size)
+    return source.fill(out, dtype, _CATEGORICAL, with_rank(totals, out.ndim + 1), np.int64(count))
 
 
 def _for_indices(
@@ -91,7 +92,8 @@ def _permuted(source: Source, out: PMAT, dtype: DType, count: int) -> PMAT:
     column_bits = max((count.bit_length() + 1) // 2, _LEAST_SIDE_BITS)
     rows = max(-(-count >> column_bits), 2**_LEAST_SIDE_BITS)
     sizes = np.uint64(count), np.uint32(rows), np.uint32(column_bits)
-    return source.fill(out, dtype, _PERMUTATION, source.take(out.size), *sizes, derive=_permutation_keys)
+    source.take(out.size)
+    return source.fill(out, dtype, _PERMUTATION, *sizes, derive=_permutation_keys)
 
 
 def _permutation_keys(key: numpy_variates.Key, position: int) -> tuple[Any, ...]:
@@ -110,7 +112,9 @@ def _raced(source: Source, out: PMAT, dtype: DType, weights: PMAT) -> PMAT:
     if not count:
         return out
     times = source.empty(weights.shape, FLOAT64)
-    source.fill(times, FLOAT64, _RACE, source.take(count), weights, derive=lambda _, at: (0, np.uint64(at)))
+    journal.spoil()  # The sorts may yet run out of memory.
+    source.take(count)
+    source.fill(times, FLOAT64, _RACE, weights, derive=lambda _, at: (0, np.uint64(at)))
     winners = ordered(name, times, gives_indices=True, kth=count - 1)[:count]
     order = ordered(name, gather(name, times, 0, [winners]), gives_indices=True).reshape(out.shape)
     return gather(name, winners if dtype == INT64 else winners.astype(dtype), 0, [order], out)
@@ -136,6 +140,7 @@ def _picked(
     if x is None:
         return pick(*_for_indices(source, shape, count))
     out = source.destination((*x.shape[:axis], *shape, *x.shape[axis + 1 :]), x.dtype)
+    x = transfer.copied(source.name, x) if x is out else x
     return gather(source.name, x, axis, [pick(source.empty(shape, INT64), INT64)], out)
 
 
@@ -164,6 +169,7 @@ def choice(source: Source, axis: Any, replace: bool, a: Any, p: Any) -> PMAT:
             )
         if not replace:
             return _permuted(source, out, dtype, count)
-        return source.fill(out, dtype, draws.INTEGERS, source.take(size), np.uint64(0), np.uint64(count))
+        source.take(size)
+        return source.fill(out, dtype, draws.INTEGERS, np.uint64(0), np.uint64(count))
 
     return _picked(source, x, axis, count, shape, pick)

@@ -12,20 +12,20 @@ from numpy.typing import DTypeLike
 
 from pmat._autodiff import custom
 from pmat._autodiff.overrides import stop_gradient
-from pmat._ir.dtypes import DType
-from pmat._ir.kernels import Draw
+from pmat._ir.dtypes import DType, HostArray
+from pmat._ir.kernels import Draw, Launch
 from pmat._ir.layout import Layout, Shape, broadcast_shape, dense
 from pmat._ir.program import Function, Operand
 from pmat._ops import creation
 from pmat._ops.composing import common_shape
 from pmat._ops.elementwise.records import Elementwise, all_in_common
+from pmat._ops.random import stream
 from pmat._ops.random.numpy_variates import Key
+from pmat._process import journal
 from pmat._runtime import gate, tracing, watching
 from pmat._runtime.gate import Result
 from pmat._runtime.matrix import PMAT, allocate
 from pmat.backends._interface import Backend
-
-LAST_POSITION = 2**64 - 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,39 +60,55 @@ _SHIFTED_AND_SCALED = Elementwise(
 """The values of a draw, with the derivatives of `location + scale * standard`."""
 
 
-def advanced(name: str, position: int, count: int) -> int:
-    if position + count > LAST_POSITION:
-        raise ValueError(f"{name}: the generator has too few of its 2**64 - 1 draws left; seed another")
-    return position + count
-
-
 Derivation: TypeAlias = Callable[[Key, int], Sequence[Any]]
 """From a key and a position to the kernel's first position, and then its last parameters."""
 
 
-def _scalars(derive: Derivation, offset: int, key: Key, position: int) -> tuple[Any, ...]:
-    first, *last = derive(key, position + offset)
+def _scalars(derive: Derivation | None, key: Key, position: int) -> tuple[Any, ...]:
+    first, *last = derive(key, position) if derive else (position,)
     return (*key, np.uint64(first), *last)
+
+
+def _draw_again(
+    name: str,
+    count: int,
+    derive: Derivation | None,
+    launch: Launch,
+    state: HostArray,
+    out: Any,
+    *parameters: Any,
+) -> None:
+    """A shortcut's step, which repeats a launch at the next positions."""
+    low, high, position = first = stream.reserve(name, state, count)
+    try:
+        if derive:
+            low, high, position, *last = _scalars(derive, (low, high), int(position))
+            parameters = (*parameters[: len(parameters) - len(last)], *last)
+        launch(out, low, high, position, *parameters)
+    except BaseException:
+        stream.refund(state, int(first[2]), count)
+        raise
 
 
 @dataclass(slots=True)
 class Source:
-    """One call of a generator's method. If that succeeds, the generator goes on from `position`."""
+    """One call of a generator's method."""
 
     name: str
     backend: Backend
-    key: Key
-    position: int
+    state: HostArray
     shape: Shape | None
     target: PMAT | None
-    start: int
     fills: list[Any] | None
-    """For a call that will be replayed, how to find each kernel's scalars from another key and start."""
+    """For a call that will be replayed, how to find each kernel's scalars from another key and position."""
+    key: Key = ()
+    first: int = 0
+    count: int = 0
 
-    def take(self, count: int) -> int:
-        """Spend so many positions, and return the first."""
-        first, self.position = self.position, advanced(self.name, self.position, count)
-        return first
+    def take(self, count: int) -> None:
+        """Spend all the call's positions. A shortcut gives them back only if its kernel fails."""
+        low, high, first = stream.reserve(self.name, self.state, count)
+        self.key, self.first, self.count = (low, high), int(first), count
 
     def dtypes(
         self, dtype: DTypeLike | None, kinds: str, default: DType | None = None
@@ -133,34 +149,35 @@ class Source:
         out: PMAT,
         dtype: DType,
         distribution: Distribution,
-        position: int,
         *parameters: Any,
-        derive: Derivation = lambda key, position: (position,),
+        derive: Derivation | None = None,
     ) -> PMAT:
         """`parameters` are NumPy scalars or matrices, in the order of the C++ struct's fields.
 
         Whatever else depends on the key or the position must come from `derive`, which a replay calls again.
         """
-        scalars = _scalars(derive, 0, self.key, position)
+        scalars = _scalars(derive, self.key, self.first)
         operands = (*scalars[:3], *parameters, *scalars[3:])
         gate.apply(distribution.renamed(self.name), operands, out, False, (out._layout.shape, dtype))
+        if noted := journal.current():
+            noted.drew(self.state, partial(_draw_again, self.name, self.count, derive))
         if self.fills is not None and out.size:
             end = len(tracing.recording().scalars)
             start = end - sum(not isinstance(each, PMAT) for each in operands)
             places = (start, start + 1, start + 2, *range(end - len(scalars[3:]), end))
-            self.fills.append((places, partial(_scalars, derive, position - self.start)))
+            self.fills.append((places, partial(_scalars, derive)))
         return out
 
     def draw(self, distribution: Distribution, dtype: DType, *parameters: Any) -> PMAT:
         """The call's result, where each element is a draw from its own position and its own parameters."""
         out = self.destination(self.shape_for(*[each.shape for each in parameters]), dtype)
-        first = self.take(out.size)
+        self.take(out.size)
         if not (distribution.standard and watching.live and custom.following(parameters)):
-            return self.fill(out, dtype, distribution, first, *parameters)
+            return self.fill(out, dtype, distribution, *parameters)
         location, scale, *standard = distribution.standard(*parameters)
         number = (distribution.matrix_dtype or dtype).type
         draws = [
-            self.fill(self.empty(out.shape, out.dtype), dtype, distribution, first, *each)
+            self.fill(self.empty(out.shape, out.dtype), dtype, distribution, *each)
             for each in (stop_gradient(parameters), [number(x) if type(x) is int else x for x in standard])
         ]
         return gate.apply(_SHIFTED_AND_SCALED, (*draws, location, scale), out)
