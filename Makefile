@@ -47,6 +47,7 @@ conformance: python-is-recent
 bench: python-is-recent
 	@$(PYTHON) -m tools.set_up bench
 	.venv-bench/bin/python -m benchmarks.programs --growth --write
+	.venv-bench/bin/python -m benchmarks.replayed --write
 	.venv-bench/bin/python -m benchmarks.steps --write
 	.venv-bench/bin/python -m benchmarks.peers --write
 	.venv-bench/bin/python -m benchmarks.functions --write

@@ -15,15 +15,25 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.programs import NAMES
+
 ROOT = Path(__file__).resolve().parent.parent
 SECONDS = 530
+FOR_THE_PROGRAMS = 60  # Seconds that the test suite must leave for timing them.
 PYTEST = [
     *(sys.executable, "-m", "pytest", "-q", "--real-gpu", "--tb=short", "-rfEs", "-p", "no:cacheprovider"),
     # The plugin reads the whole of a subprocess's error.
     *("-p", "tools.gpu_check_plugin", "-o", "verbosity_assertions=2"),
 ]
-# The Python at hand may have pytest plugins of its own, which have no say here.
-ENVIRONMENT = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+ENVIRONMENT = {
+    **os.environ,
+    # The Python at hand may have pytest plugins of its own, which have no say here.
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    # JAX is to share the GPU, and to keep what it compiles for a later step, as the other libraries do.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_COMPILATION_CACHE_DIR": str(ROOT / "build" / "jax-cache"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+}
 ON_CUDA = ["env", "PMAT_BACKEND=cuda"]
 NEEDS = {
     "pycuda": "pycuda",
@@ -82,6 +92,8 @@ class Step(NamedTuple):
     name: str
     command: list[str]
     seconds: int = SECONDS
+    leaves: int = 0
+    """Seconds of the whole run, for the steps after it."""
 
 
 @cache
@@ -118,28 +130,39 @@ def stages() -> list[list[Step]]:
     def benchmark(name: str, seconds: int, module: str, *options: str) -> list[Step]:
         return [Step(name, [sys.executable, "-m", f"benchmarks.{module}", *options], seconds)]
 
+    def programs(name: str, seconds: int, *options: str) -> list[Step]:
+        return benchmark(f"programs {name}", seconds, "replayed", "--typ=cuda", *options)
+
+    # The programs compile meanwhile, since that takes far longer than timing them.
+    untimed = ["--rounds=0", "--peers", "jax.jit", "CuPy", "torch.compile"]
+    suite = [
+        Step("parity, thread, fork and exit tests", [*tests, *GPU_TESTS, *(f"--ignore={x}" for x in first)]),
+        *([Step("products through scikit-cuda", through_skcuda)] if skcuda_loads() else []),
+        Step("fingerprints of whole programs", [sys.executable, "-m", "tests.whole_programs", "cuda"]),
+        Step("exchange with CuPy and PyTorch", [*PYTEST, "tests/gpu_libraries.py"]),
+        *(
+            Step(f"compute-sanitizer {tool}", [*sanitize, f"--tool={tool}", *PYTEST, *SANITIZED])
+            for tool in ("memcheck", "racecheck")
+        ),
+        *(
+            programs(f"compiled and checked, part {n + 1}", SECONDS, *NAMES[n::3], *untimed)[0]
+            for n in range(3)
+        ),
+    ]
     return [
         [
             Step("report", [sys.executable, "-m", "pmat"], 20),
             Step("tests of graphs, replay and gradients", [*tests, *first], 60),
         ],
         benchmark("the host's time", 15, "gpu_host_time"),
-        benchmark("steps with gradients", 80, "steps", "--typ=cuda", "--rounds=3"),
-        [Step("whole programs", [*ON_CUDA, sys.executable, "-m", "benchmarks.programs", "--rounds=1"], 35)],
+        benchmark("the mixed logit", 30, "steps", "--typ=cuda", "--rounds=3", "--only=mixed logit"),
+        benchmark("the chain", 25, "peers", "--typ=cuda", "--only=fused chain, float32"),
         benchmark("bandwidth", 40, "gpu_bandwidth"),
-        [
-            Step(
-                "parity, thread, fork and exit tests",
-                [*tests, *GPU_TESTS, *(f"--ignore={each}" for each in first)],
-            ),
-            *([Step("products through scikit-cuda", through_skcuda)] if skcuda_loads() else []),
-            Step("fingerprints of whole programs", [sys.executable, "-m", "tests.whole_programs", "cuda"]),
-            Step("exchange with CuPy and PyTorch", [*PYTEST, "tests/gpu_libraries.py"]),
-            *(
-                Step(f"compute-sanitizer {tool}", [*sanitize, f"--tool={tool}", *PYTEST, *SANITIZED])
-                for tool in ("memcheck", "racecheck")
-            ),
-        ],
+        [step._replace(leaves=FOR_THE_PROGRAMS) for step in suite],
+        programs("against JAX and CuPy", FOR_THE_PROGRAMS, "--rounds=3"),
+        programs("against torch.compile", 120, "--rounds=3", "--peers=torch.compile"),
+        [Step("programs, eager", [*ON_CUDA, sys.executable, "-m", "benchmarks.programs", "--rounds=1"], 35)],
+        benchmark("steps with gradients", 80, "steps", "--typ=cuda", "--rounds=3"),
         benchmark("lookups and feeds", 20, "training_pieces", "--typ=cuda"),
         [Step("multi-gigabyte tests", huge, 40)],
         benchmark("peers", 80, "peers", "--typ=cuda"),
@@ -159,7 +182,7 @@ def chosen(words: list[str]) -> list[list[Step]]:
 def run(step: Step, deadline: float) -> tuple[bool, str, str]:
     """Whether the step passed, its verdict, and its output."""
     began = time.monotonic()
-    seconds = max(min(step.seconds, deadline - began), 0)
+    seconds = max(min(step.seconds, deadline - step.leaves - began), 0)
     try:
         process = subprocess.Popen(
             step.command,

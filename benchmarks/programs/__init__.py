@@ -19,7 +19,11 @@ Results: TypeAlias = tuple[Array, ...]
 NAMES = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
 
 
+def inputs(name: str, size: int, convert: Callable[[Array], Any]) -> Inputs:
+    made = importlib.import_module(f"{__name__}.{name}").data(size)
+    return {key: convert(array) for key, array in made.items()}
+
+
 def prepared(name: str, size: int, convert: Callable[[Array], Any]) -> Callable[[], Results]:
     """A program, with its inputs made and passed through `convert`."""
-    program = importlib.import_module(f"{__name__}.{name}")
-    return partial(program.run, **{key: convert(array) for key, array in program.data(size).items()})
+    return partial(importlib.import_module(f"{__name__}.{name}").run, **inputs(name, size, convert))

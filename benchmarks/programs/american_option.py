@@ -15,16 +15,30 @@ def data(size: int) -> Inputs:
     }
 
 
+def simulate(shocks: Array, sigma: Array) -> Array:
+    shocks, dt = np.vstack([shocks, -shocks]), 1 / len(sigma)
+    return SPOT * np.cumprod(np.exp((RATE - sigma**2 / 2) * dt + sigma * np.sqrt(dt) * shocks), axis=1)
+
+
+def drawdowns(prices: Array) -> Array:
+    return (1 - prices / np.maximum.accumulate(prices, axis=1)).max(axis=1)  # type: ignore[no-any-return]
+
+
+def summary(value: Array, stopped: Array, last: Array, drawdown: Array) -> Results:
+    losses = SPOT - last
+    at_risk = np.quantile(losses, 0.95)
+    error = value.std(ddof=1) / np.sqrt(len(value))
+    return value.mean(), error, np.bincount(stopped), losses[losses >= at_risk].mean(), np.median(drawdown)
+
+
 def run(shocks: Array, maturities: Array, volatilities: Array) -> Results:
-    shocks = np.vstack([shocks, -shocks])
-    paths, steps = shocks.shape
+    steps = shocks.shape[1]
     dt = 1 / steps
-    sigma = np.interp(np.arange(steps, like=shocks) * dt, maturities, volatilities)
-    prices = SPOT * np.cumprod(np.exp((RATE - sigma**2 / 2) * dt + sigma * np.sqrt(dt) * shocks), axis=1)
+    prices = simulate(shocks, np.interp(np.arange(steps, like=shocks) * dt, maturities, volatilities))
     payoff = np.maximum(STRIKE - prices, 0)
 
     value = payoff[:, -1].copy()
-    stopped = np.full(paths, steps - 1, like=shocks)
+    stopped = np.full(len(prices), steps - 1, like=shocks)
     for t in range(steps - 2, -1, -1):
         value *= np.exp(-RATE * dt)
         (in_the_money,) = np.where(payoff[:, t] > 0)
@@ -34,9 +48,4 @@ def run(shocks: Array, maturities: Array, volatilities: Array) -> Results:
         value[exercise] = payoff[exercise, t]
         stopped[exercise] = t
     value *= np.exp(-RATE * dt)
-
-    losses = SPOT - prices[:, -1]
-    at_risk = np.quantile(losses, 0.95)
-    drawdown = (1 - prices / np.maximum.accumulate(prices, axis=1)).max(axis=1)
-    error = value.std(ddof=1) / np.sqrt(paths)
-    return value.mean(), error, np.bincount(stopped), losses[losses >= at_risk].mean(), np.median(drawdown)
+    return summary(value, stopped, prices[:, -1], drawdowns(prices))

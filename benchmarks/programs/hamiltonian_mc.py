@@ -14,7 +14,9 @@ def data(size: int) -> Inputs:
     return {"x": x, "y": y, "momenta": momenta, "uniforms": rng.random((steps, chains))}
 
 
-def run(x: Array, y: Array, momenta: Array, uniforms: Array) -> Results:
+def propose(position: Array, momentum: Array, u: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """Where each chain would go, and whether it does."""
+
     def energy(q: Array) -> Array:
         logits = q @ x.T
         total: Array = np.logaddexp(0, logits).sum(axis=1) - logits @ y + 0.5 * np.sum(q**2, axis=1)
@@ -25,23 +27,30 @@ def run(x: Array, y: Array, momenta: Array, uniforms: Array) -> Results:
         return slope
 
     step = 1.5 / np.sqrt(len(x))
-    position = np.zeros_like(momenta[0])
-    samples = np.empty_like(momenta)
-    accepted = np.zeros(len(position), dtype=int, like=x)
-    for t, (momentum, u) in enumerate(zip(momenta, uniforms, strict=True)):
-        q, p = position.copy(), momentum.copy()
-        for _ in range(4):
-            p -= 0.5 * step * gradient(q)
-            q += step * p
-            p -= 0.5 * step * gradient(q)
-        kinetic = 0.5 * (np.einsum("ij,ij->i", p, p) - np.einsum("ij,ij->i", momentum, momentum))
-        accept = np.log(u) < energy(position) - energy(q) - kinetic
-        position[accept] = q[accept]
-        accepted += accept
-        samples[t] = position
+    q, p = position.copy(), momentum.copy()
+    for _ in range(4):
+        p -= 0.5 * step * gradient(q)
+        q += step * p
+        p -= 0.5 * step * gradient(q)
+    kinetic = 0.5 * (np.einsum("ij,ij->i", p, p) - np.einsum("ij,ij->i", momentum, momentum))
+    return q, np.log(u) < energy(position) - energy(q) - kinetic
 
+
+def summary(samples: Array, accepted: Array) -> Results:
     kept = samples[len(samples) // 2 :]
     within, between = kept.var(axis=0, ddof=1).mean(axis=0), kept.mean(axis=0).var(axis=0, ddof=1)
     r_hat = np.sqrt((len(kept) - 1) / len(kept) + between / within)
     pooled = kept.reshape(-1, kept.shape[-1])
     return np.percentile(pooled, [2.5, 50, 97.5], axis=0), np.corrcoef(pooled.T), r_hat, accepted
+
+
+def run(x: Array, y: Array, momenta: Array, uniforms: Array) -> Results:
+    position = np.zeros_like(momenta[0])
+    samples = np.empty_like(momenta)
+    accepted = np.zeros(len(position), dtype=int, like=x)
+    for t, (momentum, u) in enumerate(zip(momenta, uniforms, strict=True)):
+        q, accept = propose(position, momentum, u, x, y)
+        position[accept] = q[accept]
+        accepted += accept
+        samples[t] = position
+    return summary(samples, accepted)

@@ -4,6 +4,8 @@ import numpy as np
 
 from benchmarks.programs import Array, Inputs, Results
 
+MOST_EPOCHS = 10
+
 
 def data(size: int) -> Inputs:
     rng = np.random.default_rng(12)
@@ -21,35 +23,41 @@ def sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))  # type: ignore[no-any-return]
 
 
-def run(series: Array, w: Array, v: Array) -> Results:
-    w, v, b = w.copy(), v.copy(), np.zeros_like(w[0])
+def epoch(parameters: Results, series: Array) -> tuple[Results, Array]:
+    """In place. With the loss before it."""
+    w, v, b = parameters
     (steps, batch, inputs), n = series[:-1].shape, len(v)
-    losses = []
-    for _ in range(min(steps, 10)):
-        h, c = np.zeros((batch, n), like=w), np.zeros((batch, n), like=w)
-        memory = []
-        for t in range(steps):
-            joined = np.concatenate([series[t], h], axis=1)
-            z = joined @ w + b
-            i, f, o = sigmoid(z[:, :n]), sigmoid(z[:, n : 2 * n]), sigmoid(z[:, 2 * n : 3 * n])
-            g, before = np.tanh(z[:, 3 * n :]), c
-            c = f * c + i * g
-            h = o * np.tanh(c)
-            memory.append((joined, i, f, o, g, before, c, h, h @ v - series[t + 1]))
-        losses.append(np.mean(np.stack([each[-1] for each in memory]) ** 2))
+    h, c = np.zeros_like(w, shape=(batch, n)), np.zeros_like(w, shape=(batch, n))
+    memory = []
+    for t in range(steps):
+        joined = np.concatenate([series[t], h], axis=1)
+        z = joined @ w + b
+        i, f, o = sigmoid(z[:, :n]), sigmoid(z[:, n : 2 * n]), sigmoid(z[:, 2 * n : 3 * n])
+        g, before = np.tanh(z[:, 3 * n :]), c
+        c = f * c + i * g
+        h = o * np.tanh(c)
+        memory.append((joined, i, f, o, g, before, c, h, h @ v - series[t + 1]))
+    loss = np.mean(np.stack([each[-1] for each in memory]) ** 2)
 
-        dw, dv, db = np.zeros_like(w), np.zeros_like(v), np.zeros_like(b)
-        dh, dc = np.zeros_like(h), np.zeros_like(c)
-        for joined, i, f, o, g, before, c, h, error in reversed(memory):
-            dv += h.T @ error
-            dh = dh + error @ v.T
-            squashed = np.tanh(c)
-            dc = dc + dh * o * (1 - squashed**2)
-            gates = dc * g * i * (1 - i), dc * before * f * (1 - f), dh * squashed * o * (1 - o)
-            dz = np.hstack([*gates, dc * i * (1 - g**2)])
-            dw += joined.T @ dz
-            db += dz.sum(axis=0)
-            dh, dc = (dz @ w.T)[:, inputs:], dc * f
-        for parameter, gradient in ((w, dw), (v, dv), (b, db)):
-            parameter -= 0.3 * np.clip(gradient / (steps * batch), -1, 1)
-    return np.stack(losses), w, v, b
+    dw, dv, db = np.zeros_like(w), np.zeros_like(v), np.zeros_like(b)
+    dh, dc = np.zeros_like(h), np.zeros_like(c)
+    for joined, i, f, o, g, before, c, h, error in reversed(memory):
+        dv += h.T @ error
+        dh = dh + error @ v.T
+        squashed = np.tanh(c)
+        dc = dc + dh * o * (1 - squashed**2)
+        gates = dc * g * i * (1 - i), dc * before * f * (1 - f), dh * squashed * o * (1 - o)
+        dz = np.hstack([*gates, dc * i * (1 - g**2)])
+        dw += joined.T @ dz
+        db += dz.sum(axis=0)
+        dh, dc = (dz @ w.T)[:, inputs:], dc * f
+    w -= 0.3 * np.clip(dw / (steps * batch), -1, 1)
+    v -= 0.3 * np.clip(dv / (steps * batch), -1, 1)
+    b -= 0.3 * np.clip(db / (steps * batch), -1, 1)
+    return (w, v, b), loss
+
+
+def run(series: Array, w: Array, v: Array) -> Results:
+    parameters = w.copy(), v.copy(), np.zeros_like(w[0])
+    losses = [epoch(parameters, series)[1] for _ in range(min(len(series) - 1, MOST_EPOCHS))]
+    return np.stack(losses), *parameters

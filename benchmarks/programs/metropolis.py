@@ -17,26 +17,30 @@ def data(size: int) -> Inputs:
     }
 
 
-def run(effects: Array, errors: Array, noise: Array, uniforms: Array) -> Results:
-    def log_density(theta: Array) -> Array:
-        mu, log_tau, z = theta[0], theta[1], theta[2:]
-        residual = (effects - mu - np.exp(log_tau) * z) / errors
-        total: Array = -0.5 * (np.sum(residual**2) + z @ z + (mu / 5) ** 2 + log_tau**2)
-        return total
+def log_density(theta: Array, effects: Array, errors: Array) -> Array:
+    mu, log_tau, z = theta[0], theta[1], theta[2:]
+    residual = (effects - mu - np.exp(log_tau) * z) / errors
+    total: Array = -0.5 * (np.sum(residual**2) + z @ z + (mu / 5) ** 2 + log_tau**2)
+    return total
 
+
+def summary(chain: Array, current: Array) -> Results:
+    kept = chain[len(chain) // 4 :]
+    moved = np.any(kept[1:] != kept[:-1], axis=1)
+    return kept.mean(axis=0), kept.std(axis=0), moved.mean(), current
+
+
+def run(effects: Array, errors: Array, noise: Array, uniforms: Array) -> Results:
     theta = np.zeros_like(noise[0])
-    current, scale = log_density(theta), 0.3
+    current, scale = log_density(theta, effects, errors), 0.3
     chain = np.empty_like(noise)
     for t in range(len(noise)):
         proposal = theta + scale * noise[t]
-        proposed = log_density(proposal)
+        proposed = log_density(proposal, effects, errors)
         if np.log(uniforms[t]) < proposed - current:
             theta, current = proposal, proposed
             scale *= 1.03
         else:
             scale *= 0.99
         chain[t] = theta
-
-    kept = chain[len(chain) // 4 :]
-    moved = np.any(kept[1:] != kept[:-1], axis=1)
-    return kept.mean(axis=0), kept.std(axis=0), moved.mean(), current
+    return summary(chain, current)

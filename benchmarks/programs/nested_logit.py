@@ -1,5 +1,7 @@
 """Transport: a nested logit model of mode choice, fitted by BFGS with numerical gradients."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from benchmarks.programs import Array, Inputs, Results
@@ -16,35 +18,42 @@ def data(size: int) -> Inputs:
     return {"x": x, "chosen": utility.argmax(axis=1)}
 
 
-def run(x: Array, chosen: Array) -> Results:
-    rows, k = np.arange(len(x), like=x), x.shape[2]
+def probabilities(theta: Array, x: Array) -> Array:
+    scale = 1 / (1 + np.exp(-theta[-1]))
+    e = np.exp(x @ theta[:-1] / scale)
+    totals = np.column_stack([e[:, nest].sum(axis=1) for nest in NESTS])
+    shares = totals**scale
+    shares /= shares.sum(axis=1, keepdims=True)
+    return np.hstack([e[:, nest] * (shares[:, m] / totals[:, m])[:, None] for m, nest in enumerate(NESTS)])
 
-    def probabilities(theta: Array) -> Array:
-        scale = 1 / (1 + np.exp(-theta[k]))
-        e = np.exp(x @ theta[:k] / scale)
-        totals = np.column_stack([e[:, nest].sum(axis=1) for nest in NESTS])
-        shares = totals**scale
-        shares /= shares.sum(axis=1, keepdims=True)
-        return np.hstack(
-            [e[:, nest] * (shares[:, m] / totals[:, m])[:, None] for m, nest in enumerate(NESTS)]
-        )
 
-    def loss(theta: Array) -> Array:
-        return -np.log(probabilities(theta)[rows, chosen]).mean()  # type: ignore[no-any-return]
+def loss(theta: Array, x: Array, rows: Array, chosen: Array) -> Array:
+    return -np.log(probabilities(theta, x)[rows, chosen]).mean()  # type: ignore[no-any-return]
 
-    identity = np.eye(k + 1, like=x)
 
-    def gradient(theta: Array) -> Array:
-        return np.stack([(loss(theta + h) - loss(theta - h)) / 2e-3 for h in 1e-3 * identity])
+def gradient(theta: Array, identity: Array, *cases: Array) -> Array:
+    return np.stack([(loss(theta + h, *cases) - loss(theta - h, *cases)) / 2e-3 for h in 1e-3 * identity])
 
-    theta, inverse = np.zeros(k + 1, like=x), identity
-    slope = gradient(theta)
-    for _ in range(min(len(x) // 20, 12)):
-        step, now = -inverse @ slope, loss(theta)
-        while loss(theta + step) > now + 1e-4 * (slope @ step) and np.linalg.norm(step) > 1e-6:
+
+def bfgs(
+    f: Callable[[Array], Array], slope_of: Callable[[Array], Array], identity: Array, steps: int
+) -> Array:
+    theta, inverse = np.zeros_like(identity[0]), identity
+    slope = slope_of(theta)
+    for _ in range(min(steps, 12)):
+        step, now = -inverse @ slope, f(theta)
+        while f(theta + step) > now + 1e-4 * (slope @ step) and np.linalg.norm(step) > 1e-6:
             step /= 2
         theta = theta + step
-        change = (new := gradient(theta)) - slope
+        change = (new := slope_of(theta)) - slope
         shift = identity - np.outer(step, change) / (change @ step)
         inverse, slope = shift @ inverse @ shift.T + np.outer(step, step) / (change @ step), new
-    return theta, loss(theta), probabilities(theta).mean(axis=0)
+    return theta
+
+
+def run(x: Array, chosen: Array) -> Results:
+    cases, identity = (x, np.arange(len(x), like=x), chosen), np.eye(x.shape[2] + 1, like=x)
+    theta = bfgs(
+        lambda at: loss(at, *cases), lambda at: gradient(at, identity, *cases), identity, len(x) // 20
+    )
+    return theta, loss(theta, *cases), probabilities(theta, x).mean(axis=0)

@@ -4,6 +4,8 @@ import numpy as np
 
 from benchmarks.programs import Array, Inputs, Results
 
+TINY, MOST_ROUNDS = 1e-9, 8
+
 
 def data(size: int) -> Inputs:
     rng = np.random.default_rng(15)
@@ -16,16 +18,25 @@ def data(size: int) -> Inputs:
     }
 
 
-def run(counts: Array, w: Array, h: Array) -> Results:
-    w, h, tiny = w.copy(), h.copy(), 1e-9
-    divergences = []
-    for step in range(min(len(counts), 40)):
-        h *= w.T @ (counts / (w @ h + tiny)) / w.sum(axis=0)[:, None]
-        w *= (counts / (w @ h + tiny)) @ h.T / h.sum(axis=1)
-        if step % 5 == 0:
-            fitted = w @ h + tiny
-            divergences.append(np.sum(counts * np.log((counts + tiny) / fitted) - counts + fitted))
+def five_updates(factors: Results, counts: Array) -> tuple[Results, Array]:
+    """In place. With the divergence after the first."""
+    w, h = factors
+    for step in range(5):
+        h *= w.T @ (counts / (w @ h + TINY)) / w.sum(axis=0)[:, None]
+        w *= (counts / (w @ h + TINY)) @ h.T / h.sum(axis=1)
+        if step == 0:
+            fitted = w @ h + TINY
+            divergence = np.sum(counts * np.log((counts + TINY) / fitted) - counts + fitted)
+    return (w, h), divergence
 
+
+def summary(divergences: Array, w: Array, h: Array) -> Results:
     weights = h.sum(axis=1)
     topics = h / weights[:, None]
-    return np.stack(divergences), topics, np.argsort(-topics, axis=1)[:, :3], (w * weights).argmax(axis=1)
+    return divergences, topics, np.argsort(-topics, axis=1)[:, :3], (w * weights).argmax(axis=1)
+
+
+def run(counts: Array, w: Array, h: Array) -> Results:
+    factors = w.copy(), h.copy()
+    divergences = [five_updates(factors, counts)[1] for _ in range(min(len(counts) // 5, MOST_ROUNDS))]
+    return summary(np.stack(divergences), *factors)

@@ -21,12 +21,30 @@ def data(size: int) -> Inputs:
     return {"landmarks": landmarks, "readings": readings, "noise": noise, "offsets": rng.random(steps)}
 
 
-def run(landmarks: Array, readings: Array, noise: Array, offsets: Array) -> Results:
-    n = noise.shape[1]
-    particles = noise[0] * [1.0, 1.0, 0.2]
-    weights = np.full(n, 1 / n, like=noise)
+def prior(noise: Array) -> Results:
+    """The particles, their weights, and the precision of a reading."""
     precision = np.linalg.inv(np.array([[0.09, 0.005], [0.005, 0.01]], like=noise))
-    estimates = []
+    return noise[0] * [1.0, 1.0, 0.2], np.full(noise.shape[1], 1 / noise.shape[1], like=noise), precision
+
+
+def reweighted(particles: Array, weights: Array, distance: Array) -> tuple[Array, Array]:
+    """In place. With the estimate."""
+    weights *= np.exp(-0.5 * (distance - distance.min()))
+    weights /= weights.sum()
+    heading = np.angle(np.sum(weights * np.exp(1j * particles[:, 2])))
+    return weights, np.append(np.average(particles[:, :2], axis=0, weights=weights), heading)
+
+
+def summary(track: Array, particles: Array, weights: Array) -> Results:
+    speed = np.linalg.norm(np.gradient(track[:, :2], axis=0), axis=1)
+    smoothed = np.convolve(speed, np.ones(3, like=speed) / 3, mode="valid")
+    ellipse = np.sqrt(np.linalg.eigh(np.cov(particles[:, :2].T, aweights=weights)).eigenvalues)
+    return track, np.unwrap(track[:, 2]), np.trapezoid(smoothed), ellipse  # type: ignore[return-value]
+
+
+def run(landmarks: Array, readings: Array, noise: Array, offsets: Array) -> Results:
+    particles, weights, precision = prior(noise)
+    n, estimates = len(weights), []
     for reading, jitter, offset in zip(readings, noise[1:], offsets, strict=True):
         particles[:, 2] += TURN
         particles[:, :2] += SPEED * np.column_stack([np.cos(particles[:, 2]), np.sin(particles[:, 2])])
@@ -37,18 +55,11 @@ def run(landmarks: Array, readings: Array, noise: Array, offsets: Array) -> Resu
         residual = reading[seen] - np.dstack([np.hypot(dx, dy), np.arctan2(dy, dx) - particles[:, 2:]])
         residual[..., 1] = (residual[..., 1] + np.pi) % (2 * np.pi) - np.pi
         distance = np.einsum("nli,ij,nlj->n", residual, precision, residual)
-        weights *= np.exp(-0.5 * (distance - distance.min()))
-        weights /= weights.sum()
+        weights, estimate = reweighted(particles, weights, distance)
+        estimates.append(estimate)
 
-        heading = np.angle(np.sum(weights * np.exp(1j * particles[:, 2])))
-        estimates.append(np.append(np.average(particles[:, :2], axis=0, weights=weights), heading))
         if 1 / np.dot(weights, weights) < n / 2:
             picks = np.searchsorted(np.cumsum(weights), (offset + np.arange(n, like=noise)) / n)
             particles = particles[np.minimum(picks, n - 1)]
             weights.fill(1 / n)
-
-    track = np.stack(estimates)
-    speed = np.linalg.norm(np.gradient(track[:, :2], axis=0), axis=1)
-    smoothed = np.convolve(speed, np.ones(3, like=speed) / 3, mode="valid")
-    ellipse = np.sqrt(np.linalg.eigh(np.cov(particles[:, :2].T, aweights=weights)).eigenvalues)
-    return track, np.unwrap(track[:, 2]), np.trapezoid(smoothed), ellipse  # type: ignore[return-value]
+    return summary(np.stack(estimates), particles, weights)

@@ -133,6 +133,16 @@ def test_programs_are_timed_and_weighed_at_ten_times_their_size():
     assert all(float(cell.rstrip("×")) > 1 for cell in growth[3:5])  # Both libraries' memory.
 
 
+def test_replayed_programs_are_timed_beside_the_peers_that_are_there(peers):
+    (peers / "cupy.py").write_text(
+        f"{CUPY}from numpy import asarray\ncuda.Device = lambda: SimpleNamespace(synchronize=lambda: None)"
+    )
+    command = ["-m", "benchmarks.replayed", "nmf", "--size=1", "--rounds=1", "--peers", "jax.jit", "CuPy"]
+    ((_, ours, over_jax, over_cupy),) = rows(output_of(*command, PMAT_JIT="0", PYTHONPATH=peers), "`nmf`")
+    assert (ours.count("("), over_jax) == (1, "n/a")
+    assert float(over_cupy.strip("*")) > 0
+
+
 def test_small_calls_are_timed_beside_numpys():
     output = output_of("-m", "benchmarks.small_calls", "z += y", "--rounds=1", PMAT_JIT="0")
     assert [len(row) for row in rows(output, "`")] == [4]

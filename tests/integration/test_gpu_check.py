@@ -41,11 +41,14 @@ def test_a_missing_package_skips_its_tests_and_hides_no_other_failure(tmp_path):
 def test_a_step_is_stopped_at_the_deadline_of_the_whole_run():
     step = gpu_check.Step("endless", [sys.executable, "-c", "import signal; signal.pause()"])
     assert gpu_check.run(step, time.monotonic())[:2] == (False, "FAILED: stopped after 0 s")
+    assert gpu_check.run(step._replace(leaves=60), time.monotonic() + 60)[1] == "FAILED: stopped after 0 s"
 
 
 def test_the_rest_of_the_suite_gets_at_least_300_seconds_of_the_9_minutes():
     limits = [max(step.seconds for step in steps) for steps in gpu_check.stages()]
-    assert 300 + sum(limits[: limits.index(gpu_check.SECONDS)]) <= gpu_check.SECONDS < 540
+    suite = limits.index(gpu_check.SECONDS)
+    assert {step.leaves for step in gpu_check.stages()[suite]} == {limits[suite + 1]}
+    assert 300 + sum(limits[:suite]) + limits[suite + 1] <= gpu_check.SECONDS < 540
 
 
 def test_graphs_come_first_and_steps_can_be_chosen():
