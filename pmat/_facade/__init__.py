@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import methodcaller
 from typing import Any, cast
 
 import numpy as np
@@ -19,6 +21,7 @@ from pmat._interop import export, numpy_protocols, pickling, workarounds
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType, HostArray
 from pmat._ir.layout import Shape, dense
+from pmat._native import extension
 from pmat._ops import creation, images, linalg
 from pmat._ops.composing import check_cast
 from pmat._ops.declaration import Data
@@ -28,11 +31,13 @@ from pmat._ops.indexing import gathering, repeating, scattering, searching, subs
 from pmat._ops.spellings import left_to_numpy
 from pmat._ops.statistical import exponentials, extremes, sums, variance
 from pmat._ops.statistical.records import Axes
-from pmat._process import journal
 from pmat._runtime import arguments, copying, dlpack, foreign, tracing, transfer, views, watching
 from pmat._runtime.matrix import Matrix, is_aligned, overlap, view
 from pmat._runtime.shortcuts import Manner, blind, reading, shortcut
 from pmat.backends import _selection
+
+_FEWEST_BYTES_FOR_A_KERNEL = 256 << 10  # With fewer, NumPy has made a copy before a kernel gains on it.
+_item = extension.item if extension else partial(dtypes.quietly, np.ndarray.item)
 
 
 class PMAT(Operators):
@@ -283,6 +288,7 @@ class PMAT(Operators):
             raise ValueError("to_device: stream must be None; choose a stream with pmat.Context")
         return self.to(device)
 
+    @reading(None)
     def to_numpy(self) -> HostArray:
         """The present values, on the host.
 
@@ -296,8 +302,12 @@ class PMAT(Operators):
             >>> PMAT([1, 2]).to_numpy()
             array([1, 2])
         """
+        layout = self._layout
+        if self.device_id is None and layout.nbytes < _FEWEST_BYTES_FOR_A_KERNEL:
+            return transfer.read("to_numpy", self, methodcaller("copy", layout.order))  # type: ignore[no-any-return]
         return transfer.snapshot("to_numpy", self)
 
+    @reading(None)
     def tolist(self) -> Any:
         """The present values, as Python's.
 
@@ -311,8 +321,9 @@ class PMAT(Operators):
             >>> PMAT([[1, 2]]).tolist()
             [[1, 2]]
         """
-        return transfer.snapshot("tolist", self).tolist()
+        return transfer.read("tolist", self, np.ndarray.tolist)
 
+    @reading(None)
     def tobytes(self, order: str = "C") -> bytes:
         """The present values, as raw bytes on the host.
 
@@ -330,7 +341,10 @@ class PMAT(Operators):
             >>> PMAT([1, 2], dtype="uint8").tobytes().hex()
             '0102'
         """
-        return transfer.snapshot("tobytes", self).tobytes(views.order_for("tobytes", order, self._layout))
+        chosen = views.order_for("tobytes", order, self._layout)
+        if self._layout.is_dense(chosen):
+            return transfer.read("tobytes", self, methodcaller("tobytes", chosen))  # type: ignore[no-any-return]
+        return transfer.snapshot("tobytes", self).tobytes(chosen)
 
     @shortcut
     def copy(self, order: str | None = None) -> PMAT:
@@ -455,10 +469,7 @@ class PMAT(Operators):
         tracing.refuse_reading(name, self)
         if self.size != 1:
             raise ValueError(f"{name}: needs exactly one element, but the shape is {self.shape}")
-        number = dtypes.quietly((self._handle if self.device_id is None else self.to_numpy()).item)
-        if noted := journal.current():
-            noted.read(name, self, number)
-        return number
+        return transfer.read(name, self, _item)
 
     @reading(float)
     def __float__(self) -> float:
@@ -701,6 +712,7 @@ class PMAT(Operators):
             return self.transpose(sorted(range(self.ndim), key=lambda axis: -steps[axis])).reshape(-1)
         return self.reshape(-1, order=views.order_for("ravel", order or "C", self._layout))
 
+    @shortcut
     def view(self, dtype: DTypeLike | None = None) -> PMAT:
         """The same bytes as another dtype. One of another size changes the length of the last axis.
 

@@ -43,7 +43,7 @@ static int add_array(Key* key, PyArrayObject* array) {
     return is_read;
 }
 
-static int add_matrix(Key* key, PyObject* matrix) {
+static inline int add_matrix(Key* key, PyObject* matrix) {
     for (int place = 0; place < key->matrix_count; ++place) {
         if (key->matrices[place] == matrix) return add_word(key, place);
     }
@@ -89,9 +89,14 @@ static int add_text(Key* key, PyObject* text) {
     return 1;
 }
 
-static int add_value(Key* key, PyObject* value) {
+static int add_option(Key* key, PyObject* value);
+
+static inline int add_value(Key* key, PyObject* value) {
+    return Py_IS_TYPE(value, facade_type) || PyArray_CheckExact(value) ? add_matrix(key, value) : add_option(key, value);
+}
+
+static int add_option(Key* key, PyObject* value) {
     PyTypeObject* type = Py_TYPE(value);
-    if (type == facade_type || type == &PyArray_Type) return add_matrix(key, value);
     if (!add_object(key, type)) return 0;
     if (value == Py_None || value == Py_Ellipsis) return 1;
     if (type == &PyFloat_Type || type == &PyLong_Type || type == &PyComplex_Type) return add_number(key, value);
@@ -126,7 +131,21 @@ static int is_integer(PyObject* value) {
     return PyLong_CheckExact(value) || (PyArray_IsScalar(value, Integer) && is_numpy_number(value));
 }
 
-static int is_bound(PyObject* value) { return value == Py_None || is_integer(value); }
+static inline int read_integer(PyObject* value, Py_ssize_t* integer) {
+    if (!is_integer(value)) return 0;
+    *integer = PyLong_CheckExact(value) ? count_in(value) : PyNumber_AsSsize_t(value, PyExc_OverflowError);
+    return *integer != -1 || !PyErr_Occurred() || (PyErr_Clear(), 0);
+}
+
+// `PySlice_Unpack`, for bounds that are integers.
+static inline int read_slice(const PySliceObject* slice, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step) {
+    *step = 1;
+    if (slice->step != Py_None && (!read_integer(slice->step, step) || !*step || *step == PY_SSIZE_T_MIN)) return 0;
+    *start = *step < 0 ? PY_SSIZE_T_MAX : 0;
+    *stop = *step < 0 ? PY_SSIZE_T_MIN : PY_SSIZE_T_MAX;
+    return (slice->start == Py_None || read_integer(slice->start, start)) &&
+           (slice->stop == Py_None || read_integer(slice->stop, stop));
+}
 
 // Subscripts that differ only in where they start give views of one layout, so they share a key. The offset
 // that is found here is compared with Python's when a shortcut is made.
@@ -149,22 +168,17 @@ static int add_subscript(Key* key, PyObject* layout, PyObject* subscript) {
             continue;
         }
         if (axis >= rank) return 0;
-        const Py_ssize_t extent = PyLong_AsSsize_t(FIELD(shape, axis));
+        const Py_ssize_t extent = count_in(FIELD(shape, axis));
         Py_ssize_t start, stop, step;
         if (PySlice_Check(item)) {
-            const PySliceObject* slice = (PySliceObject*)item;
-            if (!is_bound(slice->start) || !is_bound(slice->stop) || !is_bound(slice->step)) return 0;
-            if (PySlice_Unpack(item, &start, &stop, &step) < 0) return PyErr_Clear(), 0;
+            if (!read_slice((PySliceObject*)item, &start, &stop, &step)) return 0;
             const Py_ssize_t length = PySlice_AdjustIndices(extent, &start, &stop, step);
             if (!length || !add_word(key, SLICE) || !add_word(key, length) || !add_word(key, step)) return 0;
         } else {
-            if (!is_integer(item)) return 0;
-            start = PyNumber_AsSsize_t(item, NULL);
-            if (start == -1 && PyErr_Occurred()) return PyErr_Clear(), 0;
-            if (start < -extent || start >= extent || !add_word(key, INTEGER)) return 0;
+            if (!read_integer(item, &start) || start < -extent || start >= extent || !add_word(key, INTEGER)) return 0;
             if (start < 0) start += extent;
         }
-        offset += start * PyLong_AsSsize_t(FIELD(strides, axis++));
+        offset += start * count_in(FIELD(strides, axis++));
     }
     key->offset = offset * PyDataType_ELSIZE((PyArray_Descr*)SLOT(layout, layout_slots.dtype));
     return key->has_offset = 1;
@@ -176,13 +190,23 @@ static void pin_numbers(Key* key) {
     key->word_count += key->bit_count;
 }
 
-static inline npy_uint64 mixed(npy_uint64 hash, npy_uint64 word) {
-    hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+// For so few words, `memcmp` takes longer.
+static inline int has_words(const Key* key, const char* words) {
+    for (int index = 0; index < key->word_count; ++index) {
+        if (memcmp(key->words + index, words + index * sizeof *key->words, sizeof *key->words)) return 0;
+    }
+    return 1;
+}
+
+static inline npy_uint64 mixed(npy_uint64 hash, npy_uint64 word) { return (hash << 23 | hash >> 41) + word; }
+
+static inline npy_uint64 scrambled(npy_uint64 hash) {
+    hash = (hash ^ hash >> 29) * 0x9E3779B97F4A7C15u;
     return hash ^ hash >> 32;
 }
 
 static npy_uint64 hash_of(const Key* key) {
     npy_uint64 hash = 0;
     for (int index = 0; index < key->word_count; ++index) hash = mixed(hash, key->words[index]);
-    return hash;
+    return scrambled(hash);
 }

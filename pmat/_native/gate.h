@@ -67,14 +67,14 @@ static PyObject* record_call(Call* call, PyObject* target);
 // Each stage gives one of these. On FAILED an exception is set.
 typedef enum { FAILED = -1, UNUSUAL, FINE } Outcome;
 
-static int is_noted(void) {
+static inline int is_noted(void) {
     PyObject* journal = NULL;
     if (gate.journal && PyContextVar_Get(gate.journal, NULL, &journal) < 0) PyErr_Clear();
     Py_XDECREF(journal);
     return journal && journal != Py_None;
 }
 
-static Outcome check_eager(void) {
+static inline Outcome check_eager(void) {
     PyObject* trace;
     if (!gate.apply) return PyErr_Format(PyExc_RuntimeError, "the gate is not connected"), FAILED;
     if (PyContextVar_Get(gate.trace, Py_None, &trace) < 0) return FAILED;
@@ -182,7 +182,7 @@ static Outcome convert_scalars(Call* call) {
 
 static int count_allocation(void) {
     PyObject** count = &SLOT(gate.counts, gate.allocations);
-    PyObject* after = PyLong_FromSsize_t(PyLong_AsSsize_t(*count) + 1);
+    PyObject* after = PyLong_FromSsize_t(count_in(*count) + 1);
     if (after) Py_SETREF(*count, after);
     return after ? 0 : -1;
 }

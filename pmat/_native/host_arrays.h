@@ -109,8 +109,9 @@ static PyObject* make_new(PyObject* object, PyObject* const* given, size_t flagg
 static PyObject* make_view(PyObject* object, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
     Maker* self = (Maker*)object;
     const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    if (count < 1 || count > 2 || !PyArray_Check(given[count - 1])) return PyErr_BadArgument(), NULL;
-    const npy_intp offset = count == 2 ? PyLong_AsSsize_t(given[0]) : self->offset;
+    if ((count != 1 && (count != 2 || !PyLong_Check(given[0]))) || !PyArray_Check(given[count - 1]))
+        return PyErr_BadArgument(), NULL;
+    const npy_intp offset = count == 2 ? count_in(given[0]) : self->offset;
     if (offset == -1 && PyErr_Occurred()) return NULL;
 
     const Array* data = (Array*)given[count - 1];

@@ -19,6 +19,8 @@ typedef struct {
 static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype) {
     *word = 0;
     if (PyArray_CheckExact(value)) *word = (npy_uintp)PyArray_DATA((PyArrayObject*)value);
+    else if (Py_TYPE(value) == dtype->typeobj && PyDataType_ELSIZE(dtype) == sizeof *word)
+        memcpy(word, &PyArrayScalar_VAL(value, UInt64), sizeof *word);
     else if (Py_TYPE(value) == dtype->typeobj) PyArray_ScalarAsCtype(value, word);
     else return PyArray_Pack(dtype, word, value);
     return 0;

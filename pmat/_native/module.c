@@ -41,6 +41,7 @@ static PyMethodDef functions[] = {
     {"refund", refund, METH_VARARGS, NULL},
     {"to_float32", to_float32, METH_O, NULL},
     {"to_float64", to_float64, METH_O, NULL},
+    {"item", item, METH_O, NULL},
     {"reach", AS_METHOD(reach), METH_FASTCALL, NULL},
     {"count_nonzero", count_nonzero, METH_O, NULL},
     {"maker", AS_METHOD(new_maker), METH_FASTCALL, NULL},

@@ -15,11 +15,12 @@
 
 #define FIELD PyTuple_GET_ITEM
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+typedef PyObject* (*FastMethod)(PyObject* self, PyObject* const* arguments, Py_ssize_t count);
 
-// A place or an extent of ours, which is an `int` that is not negative. Most have one digit.
+// A place, an extent or a stride of ours, which is an `int`. Most have one digit.
 static inline Py_ssize_t count_in(PyObject* number) {
 #if PY_VERSION_HEX < 0x030C0000
-    if (Py_SIZE(number) <= 1) return Py_SIZE(number) * ((PyLongObject*)number)->ob_digit[0];
+    if ((size_t)(Py_SIZE(number) + 1) <= 2) return Py_SIZE(number) * ((PyLongObject*)number)->ob_digit[0];
 #else
     if (PyUnstable_Long_IsCompact((PyLongObject*)number)) return PyUnstable_Long_CompactValue((PyLongObject*)number);
 #endif
@@ -30,6 +31,20 @@ static int takes(const char* name, Py_ssize_t wanted, Py_ssize_t given) {
     if (given != wanted)
         PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, not %zd", name, wanted, given);
     return given == wanted;
+}
+
+// `PyObject_Vectorcall` without its checks, which take longer than most steps of a script.
+static inline PyObject* call_quickly(PyObject* function, PyObject* const* arguments, Py_ssize_t count) {
+    PyTypeObject* type = Py_TYPE(function);
+    if (type == &PyCFunction_Type) {
+        PyMethodDef* method = ((PyCFunctionObject*)function)->m_ml;
+        PyObject* self = ((PyCFunctionObject*)function)->m_self;
+        if (method->ml_flags == METH_O && count == 1) return method->ml_meth(self, arguments[0]);
+        if (method->ml_flags == METH_FASTCALL) return ((FastMethod)(void (*)(void))method->ml_meth)(self, arguments, count);
+    }
+    const vectorcallfunc call =
+        type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL ? *(vectorcallfunc*)((char*)function + type->tp_vectorcall_offset) : NULL;
+    return (call ? call : PyObject_Vectorcall)(function, arguments, count, NULL);
 }
 
 // Lets Python reword the exception that is set: `handler(subject, error)` raises.

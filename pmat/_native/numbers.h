@@ -25,6 +25,16 @@ static PyObject* to_float64(PyObject* module, PyObject* number) {
     return scalar;
 }
 
+// `ndarray.item` of an array with one element, without flushing.
+static PyObject* item(PyObject* module, PyObject* array) {
+    if (!PyArray_Check(array) || PyArray_SIZE((PyArrayObject*)array) != 1) return PyErr_BadArgument(), NULL;
+    FloatMode mode;
+    stop_flushing(&mode);
+    PyObject* number = PyArray_GETITEM((PyArrayObject*)array, PyArray_DATA((PyArrayObject*)array));
+    restore_mode(&mode);
+    return number;
+}
+
 // reach(from_end, indices) of int64, dense or a vector: `_REACH` or else `_LARGEST` in pmat/_ops/indexing/indices.py.
 static PyObject* reach(PyObject* module, PyObject* const* given, Py_ssize_t count) {
     if (!takes("reach", 2, count)) return NULL;

@@ -18,8 +18,8 @@ static int start_routes(void) { return (module_name_key = PyUnicode_InternFromSt
 // That of the module of the Python code that is running, which is the caller's, since NumPy dispatches in C.
 static PyObject* caller_name(void) {
     PyObject* globals = PyEval_GetGlobals();
-    PyObject* name = globals ? PyDict_GetItem(globals, module_name_key) : NULL;
-    return name ? name : Py_None;
+    PyObject* name = globals ? PyDict_GetItemWithError(globals, module_name_key) : NULL;
+    return name ? name : (PyErr_Clear(), Py_None);
 }
 
 static PyObject* call_op(PyObject* route, PyObject* const* values, Py_ssize_t count) {

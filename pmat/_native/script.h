@@ -11,19 +11,20 @@ enum { STEP_CALL, STEP_PLACES };
 #define ROOM_FOR(count, nearby) \
     ((size_t)(count) <= Py_ARRAY_LENGTH(nearby) ? (nearby) : PyMem_New(PyObject*, count))
 
-static PyObject* take_step(PyObject* step, PyObject* const* values) {
-    PyObject *places = FIELD(step, STEP_PLACES), *nearby[32];
+static inline PyObject* take_step(PyObject* step, PyObject* const* values) {
+    PyObject *call = FIELD(step, STEP_CALL), *places = FIELD(step, STEP_PLACES), *nearby[32];
     const Py_ssize_t count = PyTuple_GET_SIZE(places);
     PyObject** arguments = ROOM_FOR(count, nearby);
     if (!arguments) return PyErr_NoMemory();
     for (Py_ssize_t index = 0; index < count; ++index)
         arguments[index] = values[count_in(FIELD(places, index))];
-    PyObject* value = PyObject_Vectorcall(FIELD(step, STEP_CALL), arguments, count, NULL);
+    PyObject* value = call_quickly(call, arguments, count);
     if (arguments != nearby) PyMem_Free(arguments);
     return value;
 }
 
-static PyObject* play_script(PyObject* script, PyObject* const* given, Py_ssize_t count) {
+// Gives a tuple of the wanted values, or with `is_bare` the only one.
+static inline PyObject* play_for(int is_bare, PyObject* script, PyObject* const* given, Py_ssize_t count) {
     PyObject *constants = FIELD(script, SCRIPT_CONSTANTS), *steps = FIELD(script, SCRIPT_STEPS), *nearby[128];
     const Py_ssize_t first = count + PyTuple_GET_SIZE(constants), end = first + PyTuple_GET_SIZE(steps);
     PyObject** values = ROOM_FOR(end, nearby);  // It owns those that the steps give.
@@ -39,6 +40,8 @@ static PyObject* play_script(PyObject* script, PyObject* const* given, Py_ssize_
         PyObject* number = PyLong_FromSsize_t(next - first);
         if (number) fail(FIELD(script, SCRIPT_FAIL), number);
         Py_XDECREF(number);
+    } else if (is_bare) {
+        wanted = Py_NewRef(values[count_in(FIELD(places, 0))]);
     } else if ((wanted = PyTuple_New(PyTuple_GET_SIZE(places)))) {
         for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(places); ++index)
             FIELD(wanted, index) = Py_NewRef(values[count_in(FIELD(places, index))]);
@@ -46,6 +49,10 @@ static PyObject* play_script(PyObject* script, PyObject* const* given, Py_ssize_
     while (next-- > first) let_go(values[next]);
     if (values != nearby) PyMem_Free(values);
     return wanted;
+}
+
+static PyObject* play_script(PyObject* script, PyObject* const* given, Py_ssize_t count) {
+    return play_for(0, script, given, count);
 }
 
 // play(script, *given)
@@ -73,7 +80,7 @@ static PyObject* play_idle(PyObject* module, PyObject* const* given, Py_ssize_t 
 
 // counted(allocate)
 static PyObject* counted(PyObject* module, PyObject* allocate) {
-    PyObject* data = PyObject_CallNoArgs(allocate);
+    PyObject* data = call_quickly(allocate, NULL, 0);
     if (data && count_allocation() < 0) Py_CLEAR(data);
     return data;
 }

@@ -59,7 +59,7 @@ static int add_attribute(Key* key, PyObject* owner, PyObject* name) {
     return is_read;
 }
 
-static int read_key(Key* key, PyObject* held, Shortcut* self, PyObject* const* given, Py_ssize_t count,
+static inline int read_key(Key* key, PyObject* held, Shortcut* self, PyObject* const* given, Py_ssize_t count,
                     PyObject* keywords) {
     key->word_count = key->bit_count = key->matrix_count = key->number_count = key->has_offset = 0;
     key->held = held;
@@ -86,12 +86,12 @@ static int read_key(Key* key, PyObject* held, Shortcut* self, PyObject* const* g
 static size_t first_way(npy_uint64 hash) { return hash % (KEPT / WAYS) * WAYS; }
 
 // Gives KEPT if no way has the key.
-static size_t find_way(const Key* key, npy_uint64 hash) {
+static inline size_t find_way(const Key* key, npy_uint64 hash) {
     const Py_ssize_t bytes = key->word_count * sizeof *key->words;
     for (size_t way = first_way(hash); way < first_way(hash) + WAYS; ++way) {
         PyObject* words = shortcuts.known[way].words;
         if (shortcuts.known[way].hash == hash && words && PyBytes_GET_SIZE(words) == bytes &&
-            memcmp(PyBytes_AS_STRING(words), key->words, bytes) == 0) {
+            has_words(key, PyBytes_AS_STRING(words))) {
             return way;
         }
     }
@@ -162,33 +162,49 @@ static Py_ssize_t hold_given(const Key* key, PyObject** given) {
 // What a script that ends in a branch gives, in place of one result.
 enum { BRANCH_ARMS, BRANCH_NUMBER, BRANCH_PASSED };
 
-// Takes over `wanted`, and plays arms until one gives the result. A number that has no arm gives UNUSUAL, and
-// its `lack` a hash, unless the branch is full.
-static Outcome follow_arms(PyObject* wanted, PyObject** result, npy_uint64* lack) {
-    while (wanted && PyTuple_GET_SIZE(wanted) > 1) {
-        PyObject *arms = FIELD(wanted, BRANCH_ARMS), *number = FIELD(wanted, BRANCH_NUMBER);
+static int ends_in_a_branch(PyObject* script) { return PyTuple_GET_SIZE(FIELD(script, SCRIPT_WANTED)) > 1; }
+
+// Takes over `ending`, and plays arms until one gives the result. A number that has no arm gives NULL with no
+// exception, and its `lack` a hash, unless the branch is full.
+static PyObject* follow_arms(PyObject* ending, npy_uint64* lack) {
+    for (int is_last = 0; ending && !is_last;) {
+        PyObject *arms = FIELD(ending, BRANCH_ARMS), *number = FIELD(ending, BRANCH_NUMBER), *next = NULL;
         PyObject* arm = Py_XNewRef(PyDict_GetItemWithError(arms, number));
-        if (!arm) {
-            if (PyDict_GET_SIZE(arms) < MOST_ARMS) *lack = mixed(mixed(0, (npy_uintp)arms), PyObject_Hash(number));
-            Py_DECREF(wanted);
-            return PyErr_Occurred() ? FAILED : UNUSUAL;
+        if (arm) {
+            is_last = !ends_in_a_branch(arm);
+            next = play_for(is_last, arm, &FIELD(ending, BRANCH_PASSED), PyTuple_GET_SIZE(ending) - BRANCH_PASSED);
+        } else if (PyDict_GET_SIZE(arms) < MOST_ARMS) {
+            *lack = scrambled(mixed((npy_uintp)arms, PyObject_Hash(number)));
         }
-        Py_SETREF(wanted, play_script(arm, &FIELD(wanted, BRANCH_PASSED), PyTuple_GET_SIZE(wanted) - BRANCH_PASSED));
-        Py_DECREF(arm);
+        Py_XDECREF(arm);
+        Py_SETREF(ending, next);
     }
-    if (!wanted) return PyErr_ExceptionMatches(shortcuts.declined) ? (PyErr_Clear(), UNUSUAL) : FAILED;
-    *result = Py_NewRef(FIELD(wanted, 0));
-    Py_DECREF(wanted);
-    return FINE;
+    return ending;
 }
 
-static Outcome take_shortcut(const Key* key, PyObject* script, PyObject** result, npy_uint64* lack) {
+// The fields of `_View`.
+enum { VIEW_VIEWER, VIEW_LAYOUT, VIEW_FIELDS };
+
+static inline PyObject* take_view(const Key* key, PyObject* view) {
+    PyObject* given[] = {NULL, data_of(key->matrices[0])};
+    if (key->has_offset && !(given[0] = PyLong_FromSsize_t(key->offset))) return NULL;
+    PyObject* data = call_quickly(FIELD(view, VIEW_VIEWER), given + !key->has_offset, 1 + key->has_offset);
+    PyObject* matrix = data ? wrap(data, FIELD(view, VIEW_LAYOUT)) : NULL;
+    Py_XDECREF(data);
+    Py_XDECREF(given[0]);
+    return matrix;
+}
+
+static inline Outcome take_shortcut(const Key* key, PyObject* script, PyObject** result, npy_uint64* lack) {
+    if (PyTuple_GET_SIZE(script) == VIEW_FIELDS) return (*result = take_view(key, script)) ? FINE : FAILED;
     PyObject* given[MOST_GIVEN];
     Py_ssize_t count = hold_given(key, given);
     if (count < 0) return FAILED;
-    PyObject* wanted = play_script(script, given, count);
+    *result = play_for(!ends_in_a_branch(script), script, given, count);
     while (count-- > 0) Py_DECREF(given[count]);
-    return follow_arms(wanted, result, lack);
+    if (ends_in_a_branch(script)) *result = follow_arms(*result, lack);
+    if (*result) return FINE;
+    return !PyErr_Occurred() || PyErr_ExceptionMatches(shortcuts.declined) ? (PyErr_Clear(), UNUSUAL) : FAILED;
 }
 
 static PyObject* open_journal(Shortcut* self, const Key* key, PyObject* const* arguments, Py_ssize_t count) {

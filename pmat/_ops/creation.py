@@ -458,6 +458,7 @@ def copyto(dst: PMAT, src: Data) -> PMAT:
     return copying.copy_into("copyto", dst, src, broadcast=True)
 
 
+@shortcut
 def from_dlpack(x: Any, typ: str | None = None, *, copy: bool | None = None) -> PMAT:
     """A matrix over another library's memory.
 

@@ -191,12 +191,16 @@ def apart_from(name: str, source: PMAT, targets: Sequence[Any]) -> PMAT:
         if not isinstance(target, Matrix):
             raise not_a_target(name, target)
         check_one_backend(name, [layout, target._layout])
-    if any(overlap(source._handle, layout, each._handle, each._layout) for each in targets):
+    return transfer.copied(name, source) if overlaps_any(source, targets) else source
+
+
+def overlaps_any(x: Matrix, others: Sequence[Matrix]) -> bool:
+    if any(overlap(x._handle, x._layout, each._handle, each._layout) for each in others):
         journal.spoil()
-        return transfer.copied(name, source)
+        return True
     if noted := journal.current():
-        noted.found_apart(source, targets)
-    return source
+        noted.found_apart(x, others)
+    return False
 
 
 def _adopted(name: str, operands: Sequence[Any], target: Matrix | None) -> list[Any]:

@@ -29,10 +29,11 @@ from pmat._ir.layout import Layout
 from pmat._ir.script import Script, Step
 from pmat._ir.task import Task
 from pmat._native import extension
-from pmat._process import journal
+from pmat._process import journal, reproducibility
 from pmat._runtime import gate  # noqa: F401 (connects the extension)
 from pmat._runtime.matrix import Matrix, allocator
 from pmat._runtime.temporaries import operand_slots
+from pmat._runtime.tracing import current_trace
 from pmat.backends._selection import chosen_for_context
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -43,7 +44,6 @@ _MOST_REPEATED_BYTES = 256 << 10  # To pass over so many takes as long as the Py
 _PASSES_OF_A_SORT = 16  # Or of anything else that is no map and no reduction.
 _MOST_ARMS = 4096  # Of all branches.
 _IMMUTABLE = (type(None), type(NotImplemented), int, np.dtype)
-_ITEM = partial(dtypes.quietly, np.ndarray.item)
 
 _blind: set[object] = set()
 _arms: deque[tuple[_Branch, int]] = deque()
@@ -80,14 +80,14 @@ def shortcut(
     manner: Manner = Manner.PLAIN,
     *,
     op_of: Callable[..., object] | None = None,
-    reads: Sequence[Callable[[Any], Any]] = (),
+    reads: Sequence[type] | None = None,
     reuse: Callable[..., Any] | None = None,
 ) -> _Function:
     """`function`, with the C extension in front of it. It must have no effect but on matrices.
 
     It is blind if the op is that `op_of` finds from its positional arguments. With `reads`, it returns what
-    those make in turn of one element's data. An operator calls `reuse(spare, *operands)` instead if one of
-    those is about to be freed.
+    it reads of a matrix, converted to each of those in turn. An operator calls `reuse(spare, *operands)`
+    instead if one of those is about to be freed.
     """
     if extension is None or type(function) is extension.Shortcut:
         return function
@@ -97,8 +97,8 @@ def shortcut(
 
 
 def reading(kind: type | None) -> Callable[[_Function], _Function]:
-    """`shortcut`, for a method that returns one element, as a `kind` or else as it is."""
-    return partial(shortcut, reads=[_ITEM, kind] if kind else [_ITEM])
+    """`shortcut`, for a method that returns what it reads, as a `kind` or else as it is."""
+    return partial(shortcut, reads=[kind] if kind else [])
 
 
 def forget() -> None:
@@ -138,6 +138,14 @@ class _Branch(dict[int, Script]):
             branch.pop(oldest, None)
 
 
+class _View(NamedTuple):
+    """Stands for a script that only gives a view of the first matrix, as the commonest of all calls do."""
+
+    viewer: Callable[..., Any]
+    """It is given the subscript's offset, if there is one, and the data."""
+    layout: Layout
+
+
 class _Reading(NamedTuple):
     """The place in a journal at which the function read an integer."""
 
@@ -155,7 +163,7 @@ class _Journal:
     def __init__(
         self,
         op_of: Callable[..., object],
-        reads: Sequence[Callable[[Any], Any]],
+        reads: Sequence[type] | None,
         arguments: tuple[Any, ...],
         count: int,
         *given: Any,
@@ -213,6 +221,11 @@ class _Journal:
     def adopted(self, array: dtypes.HostArray, x: Matrix) -> None:
         self._borrowed.add(data := self._data_of(array))
         self._made(x, data)
+
+    def boxed(self, number: complex, x: Matrix) -> None:
+        self._own.add(data := self._step(np.array, self._constant(number), cost=0))
+        self._made(x, data)
+        self._is_blind = False
 
     def viewed(self, source: Matrix, x: Matrix, byte_offset: int) -> None:
         data, layout = self._data_of(source), x._layout
@@ -313,15 +326,16 @@ class _Journal:
                 self._made(x, self._step(itemgetter(place), data, cost=0), is_new=True)
         self._has_replayed = True
 
-    def read(self, name: str, x: Matrix, number: Any, find: Callable[[Any], Any] = np.ndarray.item) -> None:
+    def read(self, name: str, x: Matrix, number: Any, find: Callable[[Any], Any]) -> None:
         """The function got `number` from the data of `x`, as `find` would."""
         if self._read or x._layout.backend.device_id is not None:
             self.spoil()
-        elif self._reads:
-            self._read = reduce(lambda value, call: self._step(call, value), self._reads, self._data_of(x))
-        else:
-            value = self._step(find, self._data_of(x), blame=(name, None), cost=x._layout.nbytes)
+            return
+        value = self._step(find, self._data_of(x), blame=(name, None), cost=x._layout.nbytes)
+        if self._reads is None:
             self._branch(number, value)
+        else:
+            self._read = reduce(lambda value, kind: self._step(kind, value), self._reads, value)
 
     def _branch(self, number: Any, value: _Value) -> None:
         # A truth soon has both its arms, a count may be new in every call, and a float nearly always is.
@@ -336,7 +350,7 @@ class _Journal:
         self._readings.append(_Reading(number, value, len(self._harmless), len(self._steps), passed, state))
         self._is_blind = False  # One arm might look at a number that another does not.
 
-    def script_for(self, result: Any, earlier: Script | None) -> tuple[Script, bool] | None:
+    def script_for(self, result: Any, earlier: Script | None) -> tuple[Script | _View, bool] | None:
         """The script for this result, with the arms of the `earlier`, and whether it serves any numbers."""
         wanted = self._read or self._rebuilt(result)
         is_sound = not self._is_spoiled and self._offset is None and self._arrays <= self._borrowed
@@ -351,7 +365,14 @@ class _Journal:
                 [number],
             )  # If it overflows, the script declines.
             self._harmless.append(value)
-        return self._rest(0, wanted, earlier), is_blind
+        return self._as_view(wanted) or self._rest(0, wanted, earlier), is_blind
+
+    def _as_view(self, result: _Value) -> _View | None:
+        if result.call is not extension.wrap or self._steps != [result]:
+            return None
+        data, layout = result.arguments
+        is_view = self._harmless == [data] and data.arguments[-1] is self._given[0]
+        return _View(data.call, self._constants[layout]) if is_view else None
 
     def _rest(self, turn: int, result: _Value, earlier: Script | None) -> Script:
         """The script for all that follows so many readings."""
@@ -441,3 +462,6 @@ def _fail(harmless: int, blames: list[Any], number: int, error: BaseException) -
 
 if extension:
     extension.connect_shortcuts(journal.variable, chosen_for_context, _DeclinedError, Layout, operand_slots)
+    # Every call reads these, and Python remembers where it found one only if that has been set.
+    for _variable in cast(Any, (journal.variable, chosen_for_context, reproducibility.chosen, current_trace)):
+        _variable.set(_variable.get())

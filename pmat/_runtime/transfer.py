@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from pmat._ir.kernels import Launch, Map
 from pmat._ir.layout import Layout, Order, dense
 from pmat._ir.program import Operand, Program
 from pmat._ir.task import Task
+from pmat._process import journal
 from pmat._runtime import tracing
 from pmat._runtime.matrix import PMAT, Matrix, allocate, allocator, counts, submit, wrap
 from pmat.backends import _selection
@@ -68,6 +70,20 @@ def snapshot(name: str, source: Matrix) -> HostArray:
         raise named_failure(name, layout, error) from error
     copy_between(name, source, wrap(array, layout))
     return array
+
+
+def read(name: str, source: Matrix, find: Callable[[HostArray], Any]) -> Any:
+    """What `find` makes of the values, as an `ndarray` that it does not keep. The host's are not copied."""
+    if source._layout.backend.device_id is not None:
+        return find(snapshot(name, source))
+    tracing.refuse_reading(name, source)
+    try:
+        found = find(source._handle)
+    except MemoryError as error:
+        raise named_failure(name, source._layout, error) from error
+    if noted := journal.current():
+        noted.read(name, source, found, find)
+    return found
 
 
 def copy_between(name: str, source: Matrix, destination: Matrix) -> None:

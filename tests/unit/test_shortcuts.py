@@ -45,6 +45,8 @@ CALLS = [
         "np.shape(x)",
     ),
     *("float(x[k, 0])", "bool(x[0, k])", "int(i[k])", "x.item(2, 1)", "i[k].__index__()"),
+    *("x.tolist()", "x.tobytes()", "x.T.tobytes('F')", "x.T.to_numpy().tobytes('A')", "x.view('int64')"),
+    *("x.diagonal(1)", "np.shares_memory(x, y)", "np.append(x, 1.5)", "pmat.broadcast_shapes((2, 1), 3)"),
     *("x.__iadd__(n)", "x.__imul__(x)", "x.fill(n)", "x.__setitem__(k, y[0])", "x.__setitem__((k, 1), n)"),
     *("x.__setitem__(k, x[k].__iadd__(y[1]))", "x.__setitem__(3, x[k])", "x.__setitem__((k, 0), y[1, 1])"),
 ]
@@ -460,3 +462,16 @@ def test_a_freed_view_lets_go_of_its_memory_and_a_subclass_of_its_attributes():
         unwatched = PMAT(array, copy=False)[1:]
         del array, x, view, unwatched
         assert [each() for each in watched] == [None] * 5
+
+
+def test_what_is_read_back_or_made_of_a_number_is_new_in_every_call():
+    x = pmat.zeros((2, 2))
+    for turn in [*range(8), *[1] * 8]:
+        values, listed = x.fill(turn).to_numpy(), x.tolist()
+        values += 1
+        listed[0].append(None)
+        assert x.tolist() == x.to_numpy().tolist() == [[turn] * 2] * 2
+        assert x.T.tobytes() == x.tobytes() == np.full(4, float(turn)).tobytes()
+        assert np.append(x[0], turn).tolist() == [turn] * 3
+        assert pmat.asarray(turn).add(1, inplace=True).item() == turn + 1
+        assert [np.shares_memory(x[0], x[row]) for row in (1, 0)] == [False, True]

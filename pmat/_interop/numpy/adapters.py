@@ -18,8 +18,8 @@ from pmat._ops.linalg.einsum import einsum
 from pmat._ops.manipulation import joining, views
 from pmat._ops.spellings import Numbers, Op, Target, Unsupported, implements
 from pmat._ops.statistical import exponentials, extremes, general, variance
-from pmat._runtime import arguments, copying
-from pmat._runtime.matrix import PMAT, overlap
+from pmat._runtime import arguments, copying, gate
+from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import blind
 
 implements(np.argmin)(extremes.argmin)
@@ -54,7 +54,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 @implements(np.shares_memory, np.may_share_memory)
 def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
     if isinstance(a, PMAT) and isinstance(b, PMAT):
-        return bool(a.size and b.size) and overlap(a._storage, a._layout, b._storage, b._layout)
+        return bool(a.size and b.size) and gate.overlaps_any(a, [b])
     x, other = (a, b) if isinstance(a, PMAT) else (b, a)
     return x.device_id is None and np.shares_memory(x.mat, other)
 

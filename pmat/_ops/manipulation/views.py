@@ -14,9 +14,9 @@ from pmat._runtime.matrix import PMAT, view
 from pmat._runtime.shortcuts import shortcut
 
 
-def _restrided(x: PMAT, shape: Shape, strides: Shape) -> PMAT:
+def _restrided(x: PMAT, shape: Shape, strides: Shape, offset: int = 0) -> PMAT:
     writeable = x._layout.writeable and not memory.may_repeat_elements(shape, strides)
-    return view(x, strided(x._layout.backend, x.dtype, shape, strides, writeable))
+    return view(x, strided(x._layout.backend, x.dtype, shape, strides, writeable), offset)
 
 
 @implements(np.expand_dims)
@@ -292,6 +292,7 @@ def broadcast_arrays(*matrices: Data) -> tuple[PMAT, ...]:
     return tuple(broadcast_to(x, shape) for x in parts)
 
 
+@shortcut
 def broadcast_shapes(*shapes: Any) -> Shape:
     """The shape that matrices of some shapes have together.
 
@@ -349,8 +350,9 @@ def diagonal(x: Data, offset: int = 0, axis1: int = 0, axis2: int = 1) -> PMAT:
         [1, 4]
     """
     x = gate.as_matrix("diagonal", x)
-    arguments.axes("diagonal", (axis1, axis2), x.shape)
+    plane = arguments.axes("diagonal", (axis1, axis2), x.shape)
     above = arguments.integer("diagonal", "offset", offset)
-    corner = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-above, 0) :, max(above, 0) :]
-    shape, strides = corner.shape, corner._layout.strides
-    return _restrided(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])))
+    moved = views.transposed(x._layout, (*(each for each in range(x.ndim) if each not in plane), *plane))
+    corner, start = views.index("diagonal", moved, np.s_[..., max(-above, 0) :, max(above, 0) :])
+    shape, strides = corner.shape, corner.strides
+    return _restrided(x, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), start)
