@@ -252,24 +252,50 @@ template <class T, bool Shared> struct ProductLines {
         values[0] = early.value(), values[1] = late.value();
     }
 
-    // The same for a shared factor, whole registers and whole pieces that lie in sequence. This is the common case,
-    // and its addresses fit in registers.
+    // Adds a piece of each of a register's lines, which lie in sequence and `line` apart. Their addresses fit in
+    // registers.
+    static PM_FN void add_dense_piece(RunSums<T>& sums, const T* factors, const T* first, i64 line) {
+        const i64 bytes = line * sizeof(T), apart[] = {0, bytes, 2 * bytes, opaque(3 * bytes)};
+        const char* fours[(lanes + 3) / 4];
+        for (int at = 0; at < lanes; at += 4) fours[at / 4] = opaque((const char*)first + at * bytes);
+        V b[side];
+        load_transposed<T>(b, [&](int lane) PM_INLINE { return (const T*)(fours[lane / 4] + apart[lane % 4]); });
+        for (int at = 0; at < side; ++at) sums.add(factors + at, b[at]);
+    }
+
+    // As `sum_runs`, for a shared factor, whole registers and whole pieces. This is the common case.
     static __attribute__((noinline)) void sum_dense_runs(V (&values)[2], i64 steps, const Runs& left,
                                                          const Runs& right) {
-        const i64 line = right.line * sizeof(T), apart[] = {0, line, 2 * line, opaque(3 * line)};
-        const auto add_piece = [&](RunSums<T>& sums, const T* factors, const T* first) PM_INLINE {
-            const char* fours[(lanes + 3) / 4];
-            for (int at = 0; at < lanes; at += 4) fours[at / 4] = opaque((const char*)first + at * line);
-            V b[side];
-            load_transposed<T>(b, [&](int lane) PM_INLINE { return (const T*)(fours[lane / 4] + apart[lane % 4]); });
-            for (int at = 0; at < side; ++at) sums.add(factors + at, b[at]);
-        };
         RunSums<T> early, late;
         for (i64 step = 0; step < steps; step += side) {
-            add_piece(early, left.first + step, right.first + step);
-            add_piece(late, left.first + left.turn + step, right.first + right.turn + step);
+            add_dense_piece(early, left.first + step, right.first + step, right.line);
+            add_dense_piece(late, left.first + left.turn + step, right.first + right.turn + step, right.line);
         }
         values[0] = early.value(), values[1] = late.value();
+    }
+
+    // The last results of a dense matrix, from `first` on, in three registers that may overlap. They take no longer
+    // than two, since each multiply-add waits for the one before.
+    static __attribute__((noinline)) void last_dense(const ProductTask<T>& task, i64 first, i64 line, T* totals) {
+        const i64 starts[] = {first, smaller(first + lanes, task.columns - lanes), task.columns - lanes};
+        V sums[3] = {};
+        for (i64 step = 0; step < task.terms;) {
+            RunSums<T> run[3];
+            const i64 end = smaller(step + terms_in_run, task.terms);
+            for (; step + side <= end; step += side) {
+                for (int at = 0; at < 3; ++at)
+                    add_dense_piece(run[at], task.left + step, task.right + starts[at] * line + step, line);
+            }
+            for (; step < end; step = opaque(step + 1)) {
+                for (int at = 0; at < 3; ++at) {
+                    Lines some;
+                    some.point(task.right + starts[at] * line, line, 0, lanes);
+                    run[at].add(task.left + step, some.gathered(step));
+                }
+            }
+            for (int at = 0; at < 3; ++at) sums[at] += run[at].value();
+        }
+        for (int at = 0; at < 3; ++at) store(totals + starts[at], sums[at]);
     }
 
     // A lane for each result. The second register takes more results, or if there are none, the next run.
@@ -281,9 +307,12 @@ template <class T, bool Shared> struct ProductLines {
         const bool collide = !pairs_runs && table.columns.strides[2] * sizeof(T) % 2048 == 0;
         const i64 last = collide ? (task.terms / terms_in_run - 1) * terms_in_run : 0;
         for (i64 first = 0; first < task.columns; first += pairs_runs ? lanes : 2 * lanes) {
+            const i64 count = task.columns - first;
+            if (is_dense && !collide && count > lanes && count <= 3 * lanes && count != 2 * lanes)
+                return last_dense(task, first, table.columns.strides[2], totals);
             V sums[2] = {}, values[2], early = {};
             for (i64 begin = 0; begin < task.terms;) {
-                const i64 steps = smaller(terms_in_run, task.terms - begin), count = task.columns - first;
+                const i64 steps = smaller(terms_in_run, task.terms - begin);
                 const bool has_pair = pairs_runs && task.terms - begin >= 2 * steps;
                 const i64 shift = pairs_runs ? steps : begin > last ? 0 : begin == 0 ? last : -terms_in_run;
                 const auto runs = [&](const T* factor, i64 line, i64 step) PM_INLINE {
