@@ -165,14 +165,16 @@ def _stage(
     each_block, last = (
         [kernel(x, units) for x in members if units and x not in sums] for units in (count, rest)
     )
+    seams: list[BlockKernel] = []
     for product, taken in sums.values():  # No later member overwrites what they read.
-        each_block += product.in_block([*map(arguments.index, taken)])
+        each_block += product.in_block(slots := [*map(arguments.index, taken)])
+        seams += product.in_seam(slots)
     scalars = {
         x: form for each in members for x, form in zip(each.stage.arguments, each.operands, strict=True)
     }
     out, *operands = (each.layout if isinstance(each, View) else scalars[each] for each in arguments)
     assert isinstance(out, Layout)
     room = max((each.stop for each in rooms.values()), default=0)
-    blocks = Blocks(out.backend, whole + bool(rest), tuple(each_block), tuple(last), room)
+    blocks = Blocks(out.backend, whole + bool(rest), tuple(each_block), tuple(last), tuple(seams), room)
     task = Task(", ".join(entry.stage.task.name for entry in members), out, operands, lambda: blocks)
     return Stage(task, arguments, [kernel for entry in members for kernel in entry.stage.kernels])

@@ -1,7 +1,8 @@
 """A product that sums over the units of a run, taken apart without changing its order.
 
 The ordered kernel adds runs of 256 terms apart, then the runs of a section, then the sections. A block can
-leave the totals of the runs that lie within it. A later stage takes the other runs, and adds all up.
+leave the totals of the runs that lie within it, and a seam those of the runs that cross into the next block.
+A later stage takes the few others, and adds all up.
 """
 
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ class PartialProduct(NamedTuple):
         out = self.work.out
         return dense(out.backend, out.dtype, (sum(self._counts) + 1, *out.shape))
 
-    def _runs(self, first: int, count: int, every: int = 1) -> tuple[Matmul, list[int]]:
+    def _runs(self, first: int, count: int) -> tuple[Matmul, list[int]]:
         """A stack of runs, and the bytes from one run to the next in each operand."""
         work, run, totals = self.work, product_spans()[0], self.totals
         (rows, columns, inner), left, right = work.sizes, work.left, work.right
@@ -64,9 +65,9 @@ class PartialProduct(NamedTuple):
             min(run, inner - first * run),
         )
         stack = Matmul(
-            left.viewed((count, rows, length), (every * steps[1], *left.strides)),
-            right.viewed((count, length, columns), (every * steps[2], *right.strides)),
-            totals.viewed((count, rows, columns), (every * steps[0], *totals.strides[1:])),
+            left.viewed((count, rows, length), (steps[1], *left.strides)),
+            right.viewed((count, length, columns), (steps[2], *right.strides)),
+            totals.viewed((count, rows, columns), (steps[0], *totals.strides[1:])),
             is_reproducible=True,
         )
         return stack, [step * totals.dtype.itemsize for step in steps]
@@ -77,36 +78,38 @@ class PartialProduct(NamedTuple):
         for start in range(0, self.work.sizes[2], self.stretch):
             yield ceil_div(start, run), self.block // run - bool(start % run)
 
-    def in_block(self, slots: list[int]) -> Iterator[BlockKernel]:
-        """For whole blocks only. `slots` are those of the arguments, but for the target."""
-        left, right, alpha, beta, totals = slots
-        in_block = self.block // product_spans()[0]
-        for first, count in self._within_blocks():
-            if count:
-                stack, steps = self._runs(first, count)
-                moving = zip((totals, left, right), steps, strict=True)
-                places = (Place(slot, first * step, in_block * step) for slot, step in moving)
-                yield BlockKernel(stack, (*places, Place(alpha), Place(beta)))
+    def _moving(self, first: int, count: int, slots: list[int]) -> BlockKernel:
+        """Some runs that move from block to block. `slots` are those of the arguments, but for the target."""
+        (left, right, alpha, beta, totals), (stack, steps) = slots, self._runs(first, count)
+        in_block, moving = self.block // product_spans()[0], zip((totals, left, right), steps, strict=True)
+        places = (Place(slot, first * step, in_block * step) for slot, step in moving)
+        return BlockKernel(stack, (*places, Place(alpha), Place(beta)))
 
-    def _left_over(self) -> Iterator[tuple[int, int, int]]:
-        """The first, the number and the spacing of runs that no block takes."""
+    def in_block(self, slots: list[int]) -> list[BlockKernel]:
+        """For whole blocks only."""
+        return [self._moving(first, count, slots) for first, count in self._within_blocks() if count]
+
+    def in_seam(self, slots: list[int]) -> list[BlockKernel]:
+        in_block, starts = self.block // product_spans()[0], self._within_blocks()
+        return [self._moving(first + count, 1, slots) for first, count in starts if count < in_block]
+
+    def _left_over(self) -> Iterator[tuple[int, int]]:
+        """The first and the number of runs that neither blocks nor seams take."""
         run = product_spans()[0]
         in_block, blocks, whole = self.block // run, self.stretch // self.block, self.work.sizes[2] // run
         starts = [*self._within_blocks()]
         for (first, count), end in zip(starts, [*(first for first, _ in starts[1:]), whole], strict=True):
-            crossing = blocks - 1 if count < in_block else 0  # The last is among those that follow.
-            yield first + count, crossing, in_block
             rest = first + (blocks - 1) * in_block + count
-            yield rest, end - rest, 1
-        yield whole, self._counts[0] - whole, 1
+            yield rest, end - rest
+        yield whole, self._counts[0] - whole
 
     def finish(self, name: str) -> Task:
         commands, totals, out = [], self.totals, self.work.out
         (runs, sections), (run, section) = self._counts, product_spans()
         scalars, one_at = (Reference(_ALPHA), Reference(_BETA)), (runs + sections) * out.nbytes
-        for first, count, every in self._left_over():
+        for first, count in self._left_over():
             if count:
-                stack, steps = self._runs(first, count, every)
+                stack, steps = self._runs(first, count)
                 views = zip((_TOTALS, _LEFT, _RIGHT), steps, stack.layouts, strict=True)
                 references = (Reference(slot, first * step, layout) for slot, step, layout in views)
                 commands.append(Command(_task(name, stack), (*references, *scalars)))

@@ -85,7 +85,13 @@ class Blocks(NamedTuple):
     kernels: tuple[BlockKernel, ...]
     last: tuple[BlockKernel, ...]
     """Those of the last block, if it is shorter."""
+    seams: tuple[BlockKernel, ...]
+    """Those that run once for each two neighbouring whole blocks, after both, at the places of the first."""
     room_bytes: int
+
+    @property
+    def every_kernel(self) -> tuple[BlockKernel, ...]:
+        return *self.kernels, *self.last, *self.seams
 
     def compile(self) -> Launch:
         return self.backend.prepare_blocks(self)

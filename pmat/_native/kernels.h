@@ -20,6 +20,7 @@ typedef struct {
     void (*parallel)(void (*run)(void*, npy_int64, npy_int64), void* context, npy_int64 count, npy_int64 threads);
     npy_intp threads, arguments, room_bytes;
     npy_intp first, end, last, last_list;  // The block `last` has a list of its own, that many bytes on.
+    npy_intp seam_list;                    // If not 0, a list for each two neighbours among the other blocks.
     char lists[];
 } Sequence;
 
@@ -27,7 +28,19 @@ typedef struct {
     const Sequence* table;
     const npy_uint64* arguments;
     npy_intp next;
+    char* is_half_ready;  // For the seam before each block.
 } Progress;
+
+static void run_list(const char* list, const npy_uint64* bases, npy_intp block) {
+    for (const Entry* entry; (entry = (const Entry*)list)->kernel; list += entry->bytes) {
+        npy_uint64 words[entry->count];
+        for (npy_intp at = 0; at < entry->count; ++at) {
+            const Word word = entry->words[at];
+            words[at] = bases[word.base] + word.offset + block * word.step;
+        }
+        entry->kernel(entry->words + entry->count, words);
+    }
+}
 
 static void take_blocks(void* context, npy_int64 thread, npy_int64 end) {
     Progress* progress = context;
@@ -37,21 +50,21 @@ static void take_blocks(void* context, npy_int64 thread, npy_int64 end) {
     bases[1] = ((progress->arguments[table->arguments] + 63) & -64) + thread * table->room_bytes;
     memcpy(bases + 2, progress->arguments, table->arguments * sizeof *bases);
     for (npy_intp block; (block = __atomic_fetch_add(&progress->next, 1, __ATOMIC_RELAXED)) < table->end;) {
-        const Entry* entry = (const Entry*)(table->lists + (block == table->last ? table->last_list : 0));
-        for (; entry->kernel; entry = (const Entry*)((const char*)entry + entry->bytes)) {
-            npy_uint64 words[entry->count];
-            for (npy_intp at = 0; at < entry->count; ++at) {
-                const Word word = entry->words[at];
-                words[at] = bases[word.base] + word.offset + block * word.step;
-            }
-            entry->kernel(entry->words + entry->count, words);
+        run_list(table->lists + (block == table->last ? table->last_list : 0), bases, block);
+        // A seam falls to whichever thread ends the second of its blocks, so none waits.
+        for (npy_intp after = block; table->seam_list && block != table->last && after <= block + 1; ++after) {
+            if (__atomic_exchange_n(progress->is_half_ready + (after - table->first), 1, __ATOMIC_ACQ_REL))
+                run_list(table->lists + table->seam_list, bases, after - 1);
         }
     }
 }
 
 static void sequence(const void* fixed, const void* words) {
     const Sequence* table = fixed;
-    Progress progress = {table, words, table->first};
+    char is_half_ready[table->seam_list ? table->end - table->first + 1 : 1];
+    if (table->seam_list) memset(is_half_ready, 0, sizeof is_half_ready);
+    is_half_ready[0] = table->first > 0;  // An earlier launch took the blocks before `first`.
+    Progress progress = {table, words, table->first, is_half_ready};
     if (table->threads > 1) table->parallel(take_blocks, &progress, table->threads, table->threads);
     else take_blocks(&progress, 0, 1);
 }

@@ -51,13 +51,19 @@ def panel_data():
     return values(PEOPLE, 6, 5), values(PEOPLE, 5, 9), picks, values(PEOPLE, 9)
 
 
-@pytest.mark.parametrize("way", ["native", "in waves", "one by one"])
-def test_products_scans_lookups_and_updates_in_one_run(way, monkeypatch):
-    if way == "in waves":
+@pytest.fixture(params=["native", "in waves", "one by one"])
+def every_way(request, monkeypatch):
+    if request.param == "in waves":
         monkeypatch.setattr(sequences, "MOST_AT_ONCE", 0)
         monkeypatch.setattr(blocks, "_FEWEST_IN_WAVE", 1)
-    if way == "one by one":
+    if request.param == "one by one":
         monkeypatch.setattr(blocks, "native_form", lambda launch: None)
+    paths.forget_plans()  # Or the same call would keep the launches of an earlier way.
+    yield
+    paths.forget_plans()
+
+
+def test_products_scans_lookups_and_updates_in_one_run(every_way):
     with pmat.reproducible():
         assert runs_of(panel, *panel_data()) == [6]
         compare(panel, *panel_data())
@@ -90,7 +96,7 @@ def test_units_along_the_fast_axis():
 
 
 @pytest.mark.parametrize(("stretches", "units", "columns"), [(1, 4096, ()), (1, 16_390, (2,)), (3, 7001, ())])
-def test_a_product_over_the_units_keeps_its_order(stretches, units, columns, monkeypatch):
+def test_a_product_over_the_units_keeps_its_order(stretches, units, columns, every_way, monkeypatch):
     monkeypatch.setattr(executable, "_SIZES", Sizes(least_saved=1, stretch=4096))
 
     def gradient(x, w, out):

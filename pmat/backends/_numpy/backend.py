@@ -273,7 +273,7 @@ class NumpyBackend(Backend):
         return self._in_blocks(plan, self._waits or blocks.is_worth_a_wait(plan))
 
     def _in_blocks(self, plan: Blocks, waits: bool) -> Launch:
-        toolchain, works = self._toolchain, [work for work, _ in (*plan.kernels, *plan.last)]
+        toolchain, works = self._toolchain, [work for work, _ in plan.every_kernel]
         assert toolchain
         if waits:
             toolchain.compile_together([partial(self._plan, work=work) for work in works])

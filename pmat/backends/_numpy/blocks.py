@@ -1,9 +1,10 @@
 """Kernels that run block by block, as one native launch in which each thread takes whole blocks."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _FEWEST_IN_WAVE = 16  # Blocks for each thread, since all wait for the last.
 _MOST_WITHOUT_KERNELS = 1 << 25  # Elements.
 _SECONDS_BETWEEN_PLANS = 0.25  # While kernels are compiled in the background.
 
+_Item = TypeVar("_Item")
+
 
 def is_worth_a_wait(blocks: Blocks) -> bool:
     """Whether one call without its kernels, on one thread, would take about as long as compiling them."""
@@ -27,7 +30,7 @@ def is_worth_a_wait(blocks: Blocks) -> bool:
 
 
 def prepare(blocks: Blocks, pool: tuple[int, int], plan: Callable[[], Sequence[Launch]]) -> Launch:
-    """`plan` gives the launches of `blocks.kernels` and then of `blocks.last`, as they can be had by then."""
+    """`plan` gives the launches of `blocks.every_kernel`, as they can be had by then."""
     if native := _native(blocks, pool, launches := plan()):
         return native
     planned_at = perf_counter()
@@ -39,6 +42,12 @@ def prepare(blocks: Blocks, pool: tuple[int, int], plan: Callable[[], Sequence[L
         (native or partial(_one_by_one, blocks, launches))(*arguments)
 
     return launch
+
+
+def _by_list(blocks: Blocks, items: Sequence[_Item]) -> list[Sequence[_Item]]:
+    """One item for every kernel, parted into those of a block, of the last, and of a seam."""
+    count, end = len(blocks.kernels), len(blocks.kernels) + len(blocks.last)
+    return [items[:count], items[count:end], items[end:]]
 
 
 def _native(blocks: Blocks, pool: tuple[int, int], launches: Sequence[Launch]) -> Launch | None:
@@ -55,11 +64,11 @@ def _native(blocks: Blocks, pool: tuple[int, int], launches: Sequence[Launch]) -
 
     calls: list[tuple[Native, list[Word]]] = [
         (native, list(map(word, places, native.dtypes)))
-        for native, (_, places) in zip(natives, (*blocks.kernels, *blocks.last), strict=True)
+        for native, (_, places) in zip(natives, blocks.every_kernel, strict=True)
     ]
-    count, room = len(blocks.kernels), blocks.room_bytes + max(native.scratch_bytes for native in natives)
-    lists = [sequences.listed(each, blocks.room_bytes) for each in (calls[:count], calls[count:])]
-    size = sum(native.size for native in natives[:count])
+    room = blocks.room_bytes + max(native.scratch_bytes for native in natives)
+    lists = [sequences.listed(each, blocks.room_bytes) for each in _by_list(blocks, calls)]
+    size = sum(native.size for native in natives[: len(blocks.kernels)])
     length = max(8 * sequences.MOST_AT_ONCE // max(size, 1), _FEWEST_IN_WAVE * pool[1])
     waves = [
         sequences.sequence(
@@ -85,12 +94,11 @@ def _in_waves(waves: Sequence[Launch], *arguments: Any) -> None:
 
 def _one_by_one(blocks: Blocks, launches: Sequence[Launch], *arguments: Any) -> None:
     """The twin of the native launch."""
-    room, count = np.empty(blocks.room_bytes, np.uint8), len(blocks.kernels)
-    kernels = [*zip(launches, (*blocks.kernels, *blocks.last), strict=True)]
-    for block in range(blocks.number):
-        for launch, (work, places) in (
-            kernels[count:] if blocks.last and block == blocks.number - 1 else kernels[:count]
-        ):
+    room, whole = np.empty(blocks.room_bytes, np.uint8), blocks.number - bool(blocks.last)
+    lists = _by_list(blocks, [*zip(launches, blocks.every_kernel, strict=True)])
+    ranges = range(whole), range(whole, blocks.number), range(whole - 1)
+    for numbers, listed in zip(ranges, lists, strict=True):
+        for block, (launch, (work, places)) in itertools.product(numbers, listed):
             values = []
             for operand, (slot, byte_offset, step) in zip(work.operands, places, strict=True):
                 value = room if slot == ROOM else arguments[slot]

@@ -73,9 +73,9 @@ def sequence(
     pool: tuple[int, int] = (0, 1),
     keeps: object = None,
 ) -> Launch:
-    """Runs the first list on each block but the `last`. `pool` is a `parallel`, and a number of threads."""
-    room_bytes = whole_lines(room_bytes)
-    head = _packed(*pool, len(dtypes), room_bytes, blocks.start, blocks.stop, last, len(lists[0]))
+    """`lists` are for each block, for the `last` and for seams. `pool` is a `parallel`, and its threads."""
+    room_bytes, seams_at = whole_lines(room_bytes), sum(map(len, lists[:2])) if lists[2:] else 0
+    head = _packed(*pool, len(dtypes), room_bytes, blocks.start, blocks.stop, last, len(lists[0]), seams_at)
     scratch = room_bytes and CACHE_LINE + pool[1] * room_bytes
     return Native(extension.SEQUENCE, b"".join([head, *lists]), dtypes, scratch, size, keeps).launch()
 
