@@ -117,3 +117,13 @@ static PyObject* call_ufunc(PyObject* module, PyObject* const* given, Py_ssize_t
     arguments[count - 1] = given[2];
     return quietly(module, arguments, count, NULL);
 }
+
+// call_next(iterator, *arguments) is `next(iterator)(*arguments)`, for an iterator that never ends.
+static PyObject* call_next(PyObject* module, PyObject* const* given, Py_ssize_t count) {
+    if (count < 1 || !PyIter_Check(given[0])) return PyErr_BadArgument(), NULL;
+    PyObject* function = PyIter_Next(given[0]);
+    if (!function) return PyErr_Occurred() ? NULL : (PyErr_BadArgument(), NULL);
+    PyObject* result = PyObject_Vectorcall(function, given + 1, count - 1, NULL);
+    Py_DECREF(function);
+    return result;
+}

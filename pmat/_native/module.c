@@ -36,6 +36,7 @@ static PyMethodDef functions[] = {
     {"pack", pack_step, METH_VARARGS, NULL},
     {"require_apart", AS_METHOD(require_apart), METH_FASTCALL, NULL},
     {"quietly", AS_METHOD(quietly), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"call_next", AS_METHOD(call_next), METH_FASTCALL, NULL},
     {"call_ufunc", AS_METHOD(call_ufunc), METH_FASTCALL, NULL},
     {"advance", AS_METHOD(advance), METH_FASTCALL, NULL},
     {"refund", refund, METH_VARARGS, NULL},

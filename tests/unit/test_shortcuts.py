@@ -406,6 +406,19 @@ def test_small_work_that_recurs_moves_to_a_kernel_with_the_same_bits(monkeypatch
         assert files_run_by(call) == {__file__}
 
 
+@pytest.mark.parametrize(("seconds", "timed"), [(2**-20, 42), (2**-10, 192)])
+def test_only_some_quick_calls_are_timed_and_those_stand_for_the_rest(seconds, timed, monkeypatch):
+    monkeypatch.setattr(warming, "perf_counter", itertools.count(0, seconds).__next__)
+    calls, noted, better = [], [], [None]
+    launch = warming.watched(calls.append, noted.append, lambda: better[0])
+    for number in range(192):
+        launch(number)
+    assert (calls, len(noted), sum(noted)) == ([*range(192)], timed, 192 * seconds)
+    better[0] = (later := []).append
+    launch(1), launch(2)
+    assert (later, len(calls)) == ([1, 2], 192)
+
+
 def test_host_arrays_are_read_afresh_and_never_kept(path):
     x, storage = pmat.ones(4), np.zeros(5)
     unaligned = np.ndarray(4, float, storage, 1)

@@ -96,7 +96,7 @@ def _gains_by_a_kernel(small: Work) -> bool:
         return small.out.size < SMALLEST_COMPILED
     if isinstance(small, ir.Sort):  # Only a selection has a kernel.
         return small.source.dtype.kind != "c" and (small.kth is not None or not small.is_whole)
-    return isinstance(small, (*_ALWAYS_ALIKE, ir.Compact))
+    return isinstance(small, (*_ALWAYS_ALIKE, ir.Compact, ir.Correlation))
 
 
 def _line_cost(work: LineWork) -> float:

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
 from typing import Any, NoReturn
 
 from pmat._ir.kernels import Convolution, Correlation, Fusion, Launch, LineWork, Lookup, Map, Matmul, Work
@@ -24,7 +23,7 @@ from pmat.backends._numpy.by_loops import NotBuiltError
 from pmat.backends._numpy.compiler import Compiler, NoCompilerError, find_compiler, proven_compiler
 from pmat.backends._numpy.loops import Kernel
 from pmat.backends._numpy.toolchain import Toolchain, warn_of_compiler
-from pmat.backends._numpy.warming import redirect
+from pmat.backends._numpy.warming import watched
 from pmat.errors import BackendError
 
 HOT_SECONDS = 0.01
@@ -74,7 +73,7 @@ class _Worker:
         self._is_closed = False
 
     def request(self, job: _Job) -> None:
-        """Every call of hot work comes here, so a thread that is just ending, or a fork, loses nothing."""
+        """Hot work keeps coming here, so a thread that is just ending, or a fork, loses nothing."""
         self._hot.add(job)
         if self._thread and self._thread.is_alive():
             return
@@ -185,16 +184,9 @@ class Background(Toolchain):
 
 
 def _switching(job: _Job, meanwhile: Launch, prepare: Callable[[], Launch | None]) -> Launch:
-    def launch(*arguments: Any) -> object:
-        if job.outcome is not None:
-            redirect(switch, prepare() or meanwhile)
-            return switch(*arguments)
-        started = perf_counter()
-        meanwhile(*arguments)
-        job.seconds += perf_counter() - started
+    def note(seconds: float) -> None:
+        job.seconds += seconds
         if job.seconds >= HOT_SECONDS and job.outcome is None:
             _worker.request(job)
-        return None
 
-    redirect(switch := partial(launch), launch)
-    return switch
+    return watched(meanwhile, note, lambda: None if job.outcome is None else prepare() or meanwhile)

@@ -41,7 +41,7 @@ def as_one_call(work: Map) -> Launch | None:
     is_simple = not program.extras and program.result in (-1, len(operands) + len(program.steps) - 1)
     is_copy = is_simple and not program.steps and len(operands) == 1
     if is_copy and dtypes.casts_as_numpy(program.inputs[0], program.dtype):
-        return lambda data, source: quietly(np.copyto, data, source, "unsafe")
+        return partial(quietly, np.copyto, casting="unsafe")
     if is_simple and len(program.steps) == 1:
         step = program.steps[0]
         ufunc = step.function.numpy
