@@ -20,17 +20,22 @@ template <class T, class Target, Step S> void expand(const void* fixed, const ch
         const i64* const ends = read_word<i64*>(words, 1);
         const auto* const source = read_word<Stored<T>*>(words, 2);
         const i64 last = smaller((task + 1) * piece, job.size);
-        for (i64 place = task * piece, owner = job.owner(ends, place); place < last && owner < job.count; ++owner) {
-            const Target value = cast<Target>((T)source[owner * job.source_stride]);
-            const i64 end = smaller(maximum(ends[owner], place), last);
-            // Later elements overwrite what a burst writes too many, and small counts then take no branch.
-            if (end + burst <= last) {
-                do {
-                    for (i64 step = 0; step < burst; ++step) target[place + step] = value;
-                } while ((place += burst) < end);
+        const auto value_of = [&](i64 owner) PM_INLINE { return cast<Target>((T)source[owner * job.source_stride]); };
+        i64 place = task * piece, owner = job.owner(ends, place);
+        // Later elements overwrite what a burst writes too many, and small counts then take no branch.
+        for (i64 end; owner < job.count && (end = ends[owner]) >= place && end <= last - burst; ++owner) {
+            const auto write_burst = [=, value = value_of(owner)](i64 first) PM_INLINE {
+                for (i64 step = 0; step < burst; ++step) target[first + step] = value;
+            };
+            write_burst(place);
+            if (__builtin_expect(end - place > burst, false)) {
+                for (place += burst; place < end; place += burst) write_burst(place);
             }
-            for (; place < end; ++place) target[place] = value;
             place = end;
+        }
+        for (; owner < job.count && place < last; ++owner) {
+            const Target value = value_of(owner);
+            for (const i64 end = smaller(ends[owner], last); place < end; ++place) target[place] = value;
         }
     });
 }

@@ -43,6 +43,12 @@ void reduce_segments(const void* fixed, const char* words) {
             const auto finish = [&, count = count](i64 line, typename R::State state) PM_INLINE {
                 out[line * row.strides[0]] = cast<Target>(R::finish(state, count, 0));
             };
+            if constexpr (R::rounds && Along && S == Step::unit && is_same<Source, typename R::Value>) {
+                if (count <= block_length) {
+                    finish(0, block_state<R>(x, count));
+                    continue;
+                }
+            }
             if (!R::rounds && Along && count < fewest_in_lanes) {
                 auto total = R::no_total();
                 for (i64 place = 0; place < count; ++place)

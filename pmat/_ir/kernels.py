@@ -315,7 +315,7 @@ class Scatter(Lookup):
 
 @dataclass(eq=False, repr=False)
 class Compact(Work):
-    """Moves a vector's elements where a dense mask is true, in order, into a dense vector of just those."""
+    """Moves a vector's elements where a dense mask is true, in order, to the front of a dense vector."""
 
     mask: Layout
     whole: Layout | None

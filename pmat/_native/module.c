@@ -6,6 +6,7 @@
 #include "guards.h"
 #include "host_arrays.h"
 #include "host_memory.h"
+#include "indices.h"
 #include "kernels.h"
 #include "launcher.h"
 #include "numbers.h"
@@ -43,7 +44,9 @@ static PyMethodDef functions[] = {
     {"to_float32", to_float32, METH_O, NULL},
     {"to_float64", to_float64, METH_O, NULL},
     {"item", item, METH_O, NULL},
-    {"reach", AS_METHOD(reach), METH_FASTCALL, NULL},
+    {"check_range", AS_METHOD(check_range), METH_FASTCALL, NULL},
+    {"largest_index", largest_index, METH_O, NULL},
+    {"total_of_counts", total_of_counts, METH_O, NULL},
     {"count_nonzero", count_nonzero, METH_O, NULL},
     {"maker", AS_METHOD(new_maker), METH_FASTCALL, NULL},
     {"spare_bytes", spare_bytes, METH_NOARGS, NULL},

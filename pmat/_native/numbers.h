@@ -34,29 +34,3 @@ static PyObject* item(PyObject* module, PyObject* array) {
     restore_mode(&mode);
     return number;
 }
-
-// reach(from_end, indices) of int64, dense or a vector: `_REACH` or else `_LARGEST` in pmat/_ops/indexing/indices.py.
-static PyObject* reach(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    if (!takes("reach", 2, count)) return NULL;
-    PyArrayObject* indices = (PyArrayObject*)given[1];
-    if (!PyArray_Check(given[1]) || PyArray_ITEMSIZE(indices) != 8 ||
-        (PyArray_NDIM(indices) != 1 && !PyArray_ISONESEGMENT(indices))) {
-        return PyErr_BadArgument(), NULL;
-    }
-    const npy_intp size = PyArray_SIZE(indices), step = PyArray_NDIM(indices) == 1 ? PyArray_STRIDE(indices, 0) : 8;
-    const int from_end = given[0] == Py_True;
-    npy_uint64 most = 0;
-    for (npy_intp place = 0; place < size; ++place) {
-        const npy_int64 index = *(npy_int64*)(PyArray_BYTES(indices) + place * step);
-        const npy_uint64 far = from_end && index < 0 ? ~index : index;
-        most = far > most ? far : most;
-    }
-    return PyLong_FromUnsignedLongLong(most);
-}
-
-// `np.count_nonzero` of a whole array.
-static PyObject* count_nonzero(PyObject* module, PyObject* array) {
-    if (!PyArray_Check(array)) return PyErr_BadArgument(), NULL;
-    const npy_intp count = PyArray_CountNonzero((PyArrayObject*)array);
-    return count < 0 ? NULL : PyLong_FromSsize_t(count);
-}

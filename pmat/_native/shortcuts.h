@@ -20,6 +20,7 @@ typedef struct {
 #define KEPT 4096
 #define WAYS 4
 #define LONGEST_WAIT 128
+#define RECURRENCES_FOR_AN_ARM 16  // Many counts recur a few times by chance, which would not repay a script.
 #define MOST_ARMS 512  // Of one branch. If its number takes more values, the making of scripts would never end.
 
 static struct {
@@ -133,11 +134,13 @@ static PyObject* forget_shortcuts(PyObject* module, PyObject* nothing) {
     Py_RETURN_NONE;
 }
 
-static int is_due(npy_uint64 hash) {
+// It is first due once it has recurred so many times.
+static int is_due(npy_uint64 hash, int recurrences) {
     __typeof__(*shortcuts.waits)* wait = &shortcuts.waits[hash % KEPT];
     if (wait->hash != hash >> 32) {
         wait->hash = hash >> 32;
-        wait->left = wait->interval = 1;
+        wait->left = recurrences;
+        wait->interval = 1;
         return 0;
     }
     if (--wait->left) return 0;
@@ -265,7 +268,7 @@ static PyObject* call_shortcut(PyObject* object, PyObject* const* given, size_t 
         npy_uint64 lack = script ? 0 : hash;  // Of what has no script yet.
         Py_XINCREF(script);                   // Another thread may drop it from the table while a kernel runs.
         outcome = script ? take_shortcut(&key, script, &result, &lack) : UNUSUAL;
-        if (outcome == UNUSUAL && lack && is_due(lack))
+        if (outcome == UNUSUAL && lack && is_due(lack, script ? RECURRENCES_FOR_AN_ARM : 1))
             outcome = make_shortcut(self, given, count, keywords, script, &result);
         Py_XDECREF(script);
     }

@@ -71,7 +71,7 @@ def bincount(x: Data, weights: Data | None = None, minlength: int = 0) -> PMAT:
     if (fewest := arguments.integer(name, "minlength", minlength)) < 0:
         raise ValueError(f"{name}: minlength must not be negative, got {fewest}")
     weights = _weights(name, x, weights)
-    length = read_count(name, x, indices.reach_finder) + 1 if x.size else 0
+    length = read_count(name, x, indices.finder_of_largest) + 1 if x.size else 0
     if length > 2**63:
         raise ValueError(f"{name}: the values must be neither negative nor beyond int64")
     return _totals(name, (max(length, fewest),), [x], None if weights is None else floating(weights))

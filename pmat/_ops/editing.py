@@ -23,6 +23,7 @@ def _where_true(name: str, x: PMAT, axis: int, mask: Any) -> PMAT:
     return subscripts.read(name, x, (*[slice(None)] * axis, mask) if axis else mask)
 
 
+@shortcut
 def compress(x: PMAT, condition: Data, axis: int | None = None, *, target: Target = None) -> PMAT:
     """The slices along an axis for which a condition holds. It reads back their count.
 
@@ -220,11 +221,15 @@ def putmask(target: PMAT, mask: PMAT, values: Any) -> None:
 @implements(np.place)
 def place(target: PMAT, mask: PMAT, values: Any) -> None:
     """Where the mask is true, take the next of the values."""
-    mask, new = _mask_for("place", target, mask), scattering.assignable("place", target, values)
-    if np.size(new) == 0:
+    mask = _mask_for("place", target, mask)
+    if np.size(values) == 0:
         require("place", ~mask.any(), "there are no values to write")
         return
-    if isinstance(new, PMAT):
-        turns = (mask.cumsum(None) - 1) % new.size
-        new = gathering.gather("place", new.reshape(-1), 0, [turns.reshape(target.shape)])
-    masks.overlay("place", target, mask, new)
+    new = _cycled("place", target, values, target.size)
+    if not np.ndim(new):
+        masks.overlay("place", target, mask, new)
+    elif target._layout.is_dense("C"):
+        masks.unpack("place", target.reshape(-1), mask, new)
+    else:
+        masks.unpack("place", flat := target.flatten(), mask, new)
+        copying.assign("place", target, flat.reshape(target.shape))

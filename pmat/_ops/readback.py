@@ -9,7 +9,6 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
 from pmat._ir.failures import FAILURES, named_failure
 from pmat._ir.kernels import Reduce
@@ -46,7 +45,7 @@ def finder(function: LineFunction, dtype: DType, layout: Layout) -> Finder:
     if not layout.size:
         return lambda data: 0
     if backend.device_id is None and layout.size < _SHORT:
-        return lambda data: dtypes.cast(function.numpy(data, axes, 0.0), dtype).item()
+        return lambda data: function.numpy(data, axes, 0.0).item()
     out = dense(backend, dtype, (1,) * len(axes))
     allocate, reduce = backend.allocator(out), backend.prepare(Reduce(function, layout, axes, dtype, out))
 

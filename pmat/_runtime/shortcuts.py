@@ -6,7 +6,7 @@ sway a function spoils the journal: a look at a matrix's `_storage`, a matrix fr
 warning. Such a call always runs the function, as all do without the extension.
 
 Where the function reads back an integer, the script ends in a *branch*, which has a script for each value
-that has recurred. For any other, the function runs from its start, so no step before a branch has an effect.
+that keeps recurring. For any other, the function runs from its start, so no earlier step may have an effect.
 """
 
 from __future__ import annotations

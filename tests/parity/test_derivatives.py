@@ -114,6 +114,12 @@ def assigned(key):
     return assign
 
 
+def placed(x, values):
+    np.place(table := x * x, x > x.mean(), values)
+    np.place(table.T, [True, False] * 7 + [True], x[0, :2])
+    return table * x
+
+
 def drawn(method, shape=(2, 3), **names):
     return lambda *given: getattr(Generator(0), method)(shape, **dict(zip(names, given, strict=True)))
 
@@ -184,6 +190,7 @@ CASES = {
     },
     "multiply.reduceat with zeros": (lambda x: np.multiply.reduceat(with_zeros(x), [0, 4], 1), WIDE),
     "repeat": (lambda x: [x.repeat(2), x.T.repeat(3, 0), x.repeat([2, 0, 1], 1), x[0].repeat([0, 3, 1])], X),
+    "place": (placed, WIDE, floats(20)),
     "bincount": (lambda w: np.bincount(PMAT([3, 0, 3]), w), ROW),
     "histogram": (lambda x, w: np.histogram(x, 3, density=True, weights=w), LONG, floats(7)),
     "sorts": (lambda x: [pmat.sort(x, 0, descending=True), pmat.sort(x, None), np.partition(x, 2)], WIDE),

@@ -187,6 +187,7 @@ def test_host_data_joins_the_matrix_and_not_the_default_backend():
         ("np.insert(x, [7, 0], 1, 0)", IndexError, "insert: index 7 is out of range"),
         ("np.choose(rows, [x, x])", ValueError, "choose: index 4 is out of range"),
         ("np.repeat(x, rows, 1)", ValueError, "repeat: repeats must not be negative, got -1"),
+        ("np.repeat(rows, rows * 0 + 2**62)", MemoryError, "repeat: "),
         ("np.repeat(x, x[0], 1)", TypeError, "repeat: repeats must be a vector of integers"),
         ("np.bincount(rows)", ValueError, "bincount: the values must be neither negative"),
         ("np.bincount(k, rows)", ValueError, r"bincount: the weights have shape \(5,\)"),

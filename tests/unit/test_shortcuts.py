@@ -281,7 +281,7 @@ def plain(result):
 
 @pytest.mark.parametrize("code", BRANCHING)
 def test_a_script_goes_on_from_each_value_that_recurs(code):
-    for turn in [*range(5)] * 8:
+    for turn in [*range(3)] * 20:
         ours, theirs = names_for(turn, PMAT), names_for(turn, np.copy)
         results = []
         files = files_run_by(lambda: results.append(eval(code, ours)))  # noqa: B023
@@ -309,17 +309,18 @@ def test_nothing_with_an_effect_or_a_high_cost_comes_before_a_branch():
 
 def test_counts_that_keep_changing_keep_a_bounded_number_of_arms(monkeypatch):
     x = PMAT(np.arange(600))
-    often(lambda: x[x[0] :])
-    for start in x:
-        assert len(x[start:]) == 600 - start.item()
+
+    def slice_from_each(starts, times):
+        for start in starts:
+            assert {len(x[start:]) for _ in range(times)} == {600 - start.item()}
+
+    slice_from_each(x, 4)
     assert len(shortcuts._arms) == 1
-    for start in x:
-        assert len(x[start:]) == len(x[start:]) == 600 - start.item()
+    slice_from_each(x, 20)
     assert len(shortcuts._arms) == 512
     shortcuts.forget()
     monkeypatch.setattr(shortcuts, "_MOST_ARMS", 4)
-    for start in x[:9]:
-        assert len(often(lambda: x[start:])) == 600 - start.item()  # noqa: B023
+    slice_from_each(x[:9], 20)
     assert sorted(shortcuts._arms[0][0]) == [5, 6, 7, 8]
 
 
@@ -327,8 +328,7 @@ def test_an_arm_serves_only_the_settings_that_it_was_made_for(monkeypatch):
     ones, _ = counted(lambda n: pmat.ones(n.item()))
     for dtype in ("float64", "float32", "float64"):
         monkeypatch.setitem(vars(pmat.config), "floatX", dtype)
-        for n in (1, 2):
-            assert often(lambda: ones(PMAT(n))).dtype == dtype  # noqa: B023
+        assert {ones(PMAT(n)).dtype.name for n in (1, 2) * 20} == {dtype}
 
 
 def test_a_fused_call_or_a_gradient_inside_or_around_one_is_not_missed():

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pmat._ir import dtypes
 from pmat._ir.dtypes import HostArray
+from pmat._ir.kernels import Launch
 from pmat._ir.layout import Layout, Shape, broadcast_shape
 from pmat._ir.program import LineFunction
 from pmat._ir.task import Task
@@ -20,7 +21,7 @@ from pmat._runtime import arguments, tracing
 from pmat._runtime.gate import as_matrices, check_one_backend
 from pmat._runtime.matrix import PMAT, wrap
 
-_SHORT = 1 << 12  # For fewer indices, a plain loop is over before a kernel has started.
+_SHORT = 1 << 16  # For fewer indices, a kernel would have one thread too.
 
 
 def host_form(idx: Any) -> Any:
@@ -112,25 +113,35 @@ def check_range(
 @lru_cache(maxsize=256)
 def _checking(name: str, layout: Layout, shape: Shape, axis: int, from_end: bool, error: type) -> Task:
     """Its target is the indices, so that a fused call runs it between their writer and their readers."""
-    extent, find_reach = shape[axis], reach_finder(layout, from_end)
+    extent = shape[axis]
+    lowest = -extent * from_end
 
-    def check(data: Any) -> None:
-        if find_reach(data) < extent:
-            return
+    def complain(data: Any) -> None:
         values = tracing.untraced(wrap(data, layout).to_numpy).ravel().tolist()
-        stray = next(index for index in values if not -extent * from_end <= index < extent)
+        stray = next(index for index in values if not lowest <= index < extent)
         raise error(f"{name}: index {stray} is out of range for axis {axis} of shape {shape}")
 
-    return Task("check indices", layout, (), lambda: check, is_check=True)
+    def prepare() -> Launch:
+        if suit_the_extension(layout) and extent < 2**63:
+            return partial(extension.check_range, lowest, extent - 1, complain)
+        find_reach = finder(_REACH if from_end else _LARGEST, dtypes.UINT64, layout)
+        return lambda data: find_reach(data) < extent or complain(data)
+
+    return Task("check indices", layout, (), prepare, is_check=True)
 
 
-def reach_finder(indices: Layout, from_end: bool = False) -> Finder:
-    """Of the largest index. Unless they may count `from_end`, a negative one is larger than any other."""
-    is_short = indices.backend.device_id is None and indices.size < _SHORT
-    is_plain = indices.dtype == dtypes.INT64 and (len(indices.shape) == 1 or indices.is_dense())
-    if extension and is_short and is_plain:
-        return partial(extension.reach, from_end)
-    return finder(_REACH if from_end else _LARGEST, dtypes.UINT64, indices)
+def suit_the_extension(integers: Layout) -> bool:
+    """Whether pmat/_native/indices.h can read them."""
+    is_short = integers.backend.device_id is None and integers.size < _SHORT
+    is_plain = integers.dtype == dtypes.INT64 and (len(integers.shape) == 1 or integers.is_dense())
+    return bool(extension) and is_short and is_plain
+
+
+def finder_of_largest(indices: Layout) -> Finder:
+    """A negative index counts as larger than any other."""
+    if suit_the_extension(indices):
+        return cast(Finder, extension.largest_index)
+    return finder(_LARGEST, dtypes.UINT64, indices)
 
 
 def _numpy_reach(indices: HostArray, axes: Shape, ddof: float) -> Any:

@@ -20,6 +20,7 @@ from pmat._ops.planning import Factor, Given, planned
 from pmat._ops.spellings import Indices, Target, implements
 from pmat._runtime import arguments, gate, views
 from pmat._runtime.matrix import PMAT
+from pmat._runtime.shortcuts import shortcut
 
 
 @implements(np.select)
@@ -126,6 +127,7 @@ def put_flat(name: str, x: PMAT, chosen: PMAT, values: Any) -> None:
         scattering.scatter(name, x, 0, masks.unravelled(chosen.astype(INT64, copy=False), x.shape), values)
 
 
+@shortcut
 def put_along_axis(x: PMAT, indices: Indices, values: Data, axis: int | None = -1) -> None:
     """Write into each line along an axis, at that line's own indices. Of duplicates, the last one stays.
 

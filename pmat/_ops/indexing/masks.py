@@ -65,7 +65,8 @@ class _Unpack(NamedOp):
     """Its operands are a mask and the packed vector."""
 
     def derivative(self, g: PMAT, a: PMAT, layouts: Sequence[Layout]) -> PMAT:
-        return kept(self.name, a, g, layouts[1].size)
+        used = destination(self.name, g, layouts[1].shape, None).fill(0)
+        return apply(_Compact(self.name), (a, g), used, False, used.size)
 
     def derivative_of_target(self, options: None) -> Callable[..., None]:
         return lambda own, a: overlay(self.name, own, a, 0)
@@ -109,7 +110,7 @@ def kept(name: str, mask: PMAT, source: PMAT | None = None, known: int | None = 
 
 @shortcut
 def unpack(name: str, x: PMAT, mask: PMAT, values: PMAT) -> None:
-    """Assign to the vector `x` where `mask` is true. There are just so many values."""
+    """Assign to the vector `x` where `mask` is true. There are enough values, and may be more."""
     apply(_Unpack(name), (vector(name, mask, BOOL), vector(name, values, x.dtype)), x, False)
 
 

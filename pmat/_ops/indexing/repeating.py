@@ -3,62 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pmat._ir.derivatives import Adder
 from pmat._ir.dtypes import FLOAT64, INT64, HostArray
-from pmat._ir.kernels import Expand, Launch
+from pmat._ir.kernels import Expand
 from pmat._ir.layout import Layout, Shape, dense_strides
 from pmat._ir.program import LineFunction
+from pmat._native import extension
 from pmat._ops import creation
-from pmat._ops.composing import flat_if_no_axis
+from pmat._ops.composing import destination, flat_if_no_axis
 from pmat._ops.declaration import Data
 from pmat._ops.indexing import gathering, indices, masks, scattering
-from pmat._ops.readback import finder, read_count
+from pmat._ops.readback import Finder, finder, read_count
 from pmat._ops.spellings import Indices, implements
-from pmat._runtime import arguments, transfer, views
+from pmat._runtime import arguments, copying, views
 from pmat._runtime.gate import NamedOp, Result, apply, as_matrices, as_matrix
-from pmat._runtime.matrix import PMAT
+from pmat._runtime.matrix import PMAT, view
 from pmat._runtime.shortcuts import shortcut
-
-
-class _Repeat(NamedOp):
-    """A broadcast copy along a new axis. Its options are the count, and the axis or None."""
-
-    def derivative(self, g: PMAT, layouts: Sequence[Layout], options: tuple[int, int | None]) -> PMAT:
-        shape, (count, axis) = layouts[0].shape, options
-        new = len(shape) if axis is None else axis + 1
-        return g.reshape((*shape[:new], count, *shape[new:])).sum(new)
-
-    def infer(self, operands: Sequence[Any], options: tuple[int, int | None]) -> Result:
-        (source,), (count, axis) = operands, options
-        shape = tuple(extent * count if each == axis else extent for each, extent in enumerate(source.shape))
-        return Result(
-            (source.size * count,) if axis is None else shape, source.dtype, source.order, (source.dtype,)
-        )
-
-    def prepare(
-        self, operands: Sequence[Any], options: tuple[int, int | None], result: Result, out: Layout
-    ) -> Launch:
-        (source,), (count, axis) = operands, options
-        step = out.strides[axis or 0]
-        if axis is None:
-            new, strides = (
-                len(source.shape),
-                [step * count * each for each in dense_strides(source.shape, "C")],
-            )
-        else:
-            new, strides = axis + 1, [*out.strides[:axis], step * count, *out.strides[axis + 1 :]]
-        shape = (*source.shape[:new], count, *source.shape[new:])
-        spread = source.viewed(shape, (*source.strides[:new], 0, *source.strides[new:]))
-        split = out.viewed(shape, (*strides[:new], step, *strides[new:]))
-        # The new axis could be one more than NumPy allows.
-        spread, split = views.squeezed(spread, None), views.squeezed(split, None)
-        copy, view = transfer.copier(spread, split), out.backend.view
-        return lambda target, data: copy(view(target, split, 0), view(data, spread, 0))
 
 
 class _Expand(NamedOp):
@@ -75,7 +39,7 @@ class _Expand(NamedOp):
         return Expand(out, *operands)
 
 
-_REPEAT, _EXPAND = _Repeat("repeat"), _Expand("repeat")
+_EXPAND = _Expand("repeat")
 
 
 @implements(np.repeat)
@@ -105,9 +69,7 @@ def repeat(x: Data, repeats: Indices, axis: int | None = None, *, target: PMAT |
     along = None if axis is None else arguments.axis("repeat", axis, x.shape)
     counts = arguments.as_number("repeat", repeats)
     if not hasattr(counts, "__len__"):
-        return apply(
-            _REPEAT, (x,), target, False, (_count(arguments.integer("repeat", "repeats", counts)), along)
-        )
+        return _evenly(x, _count(arguments.integer("repeat", "repeats", counts)), along, target)
     counts = counts if isinstance(counts, PMAT) else np.asarray(indices.host_form(counts))
     if counts.ndim != 1 or counts.dtype.kind not in "biu":
         raise TypeError(f"repeat: repeats must be a vector of integers, got {counts.dtype} {counts.shape}")
@@ -116,12 +78,32 @@ def repeat(x: Data, repeats: Indices, axis: int | None = None, *, target: PMAT |
         raise ValueError(f"repeat: {counts.size} counts do not match the {extent} slices of shape {x.shape}")
     total = _total(counts)
     if counts.size == 1:
-        return apply(_REPEAT, (x,), target, False, (total, along))
+        return _evenly(x, total, along, target)
     ends = _ends(x, counts)
     if along is None or x.ndim == 1:
         return expanded(flat_if_no_axis("repeat", x, None)[0], ends, total, target)
     numbers = creation.arange(extent, dtype=INT64, typ=x._layout.backend.name)
     return gathering.gather("repeat", x, along, [expanded(numbers, ends, total)], target)
+
+
+def _evenly(x: PMAT, count: int, axis: int | None, target: PMAT | None) -> PMAT:
+    """A copy that broadcasts along a new axis."""
+    source = x._layout
+    shape = tuple(extent * count if each == axis else extent for each, extent in enumerate(source.shape))
+    result = destination("repeat", x, (source.size * count,) if axis is None else shape, target, source.order)
+    if not (out := result._layout).size:
+        return result
+    step = out.strides[axis or 0]
+    if axis is None:
+        steps = [step * count * each for each in dense_strides(source.shape, "C")]
+    else:
+        steps = [*out.strides[:axis], step * count, *out.strides[axis + 1 :]]
+    # Axes of one element make way for it, since NumPy limits the rank.
+    source = views.squeezed(source, None)
+    steps = [each for each, extent in zip(steps, x.shape, strict=True) if extent > 1]
+    copies = view(result, out.viewed((count, *source.shape), (step, *steps)))
+    copying.assign("repeat", copies, view(x, source))
+    return result
 
 
 @shortcut
@@ -154,9 +136,14 @@ _TOTAL = LineFunction(
 )
 
 
+def _finder_of_total(counts: Layout) -> Finder:
+    is_short = indices.suit_the_extension(counts)
+    return extension.total_of_counts if is_short else finder(_TOTAL, FLOAT64, counts)
+
+
 def _total(counts: Any) -> int:
     if isinstance(counts, PMAT):
-        total = read_count("repeat", counts, partial(finder, _TOTAL, INT64))
+        total = read_count("repeat", counts, _finder_of_total)
     else:
         total = _numpy_total(counts, (0,), 0).item()
     return _count(int(counts.min() if total < 0 else total))
