@@ -136,8 +136,10 @@ static PyObject* forget_shortcuts(PyObject* module, PyObject* nothing) {
 
 // It is first due once it has recurred so many times.
 static int is_due(npy_uint64 hash, int recurrences) {
-    __typeof__(*shortcuts.waits)* wait = &shortcuts.waits[hash % KEPT];
+    // With one place, two calls that take turns could keep each other out for good.
+    __typeof__(*shortcuts.waits) *pair = shortcuts.waits + hash % (KEPT / 2) * 2, *wait = pair + (pair->hash != hash >> 32);
     if (wait->hash != hash >> 32) {
+        wait = pair + shortcuts.evictions++ % 2;
         wait->hash = hash >> 32;
         wait->left = recurrences;
         wait->interval = 1;
