@@ -22,6 +22,7 @@ _FEWEST_LARGE = 10_000
 _FEWEST_BULK = 100_000  # From here up, the work of a call should hide its fixed cost.
 _SECOND_LOOK = 4  # Times as many rounds.
 _WORST_SHOWN = 6
+_DISPATCHED = "np.abs(x)", "np.shape(x)", "np.empty(16, like=x)"
 _NEAR = 2e-6  # Seconds. A view misses by the fixed cost of a call at any size, and would crowd out the rest.
 
 
@@ -80,6 +81,8 @@ def summary(found: dict[int, list[Timed]]) -> str:
             f"- From {_FEWEST_BULK:,} elements up {len(over_at_any)} are over at some size, "
             f"{len(far_at_any)} by more than {_NEAR * 1e6:g} µs."
         )
+    floors = (f"{report.duration(timing.dispatch_seconds(code))} for `{code}`" for code in _DISPATCHED)
+    lines.append(f"- NumPy's dispatch to an array type that does nothing takes {', '.join(floors)}.")
     return "\n".join(lines).strip()
 
 

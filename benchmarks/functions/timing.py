@@ -83,3 +83,14 @@ def seconds(case: Case, operands: Operands, rounds: int) -> list[float]:
         return [min(t.repeat(rounds, n)) / n for t, n in zip(timers, repeats, strict=True)]
     turns = [[t.timeit(n) / n for t, n in zip(timers, repeats, strict=True)] for _ in range(rounds - 1)]
     return [min(each) for each in zip(once, *turns, strict=True)]
+
+
+class _Idle:
+    """An array type that does nothing, in C: `type.__prepare__` ignores any arguments that it is given."""
+
+    __array_ufunc__ = __array_function__ = type.__prepare__
+
+
+def dispatch_seconds(code: str) -> float:
+    """What NumPy takes to hand a call on `x` to any array type but its own."""
+    return min(_timer(code, {"x": _Idle()}).repeat(9, _WARMING_CALLS)) / _WARMING_CALLS

@@ -14,7 +14,7 @@ from pmat._ops.declaration import Data
 from pmat._process import environment, reproducibility
 from pmat._runtime import gate, watching
 from pmat._runtime.arguments import as_number
-from pmat._runtime.matrix import PMAT, overlap
+from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import shortcut
 from pmat._runtime.tracing import active_trace
 from pmat.backends._selection import on_backend
@@ -59,10 +59,11 @@ def _form(values: list[Any], keywords: tuple[str, ...]) -> tuple[list[PMAT], Has
 
 
 def _overlaps_another(target: Any, matrices: list[PMAT]) -> bool:
-    """The target is among the matrices, and overlaps itself."""
+    """The target is among the matrices, and may be so twice."""
     if not isinstance(target, PMAT):
         return False
-    return sum(overlap(x._storage, x._layout, target._storage, target._layout) for x in matrices) > 1
+    others = [x for x in matrices if x is not target]
+    return len(others) + 1 < len(matrices) or any(gate.overlaps(x, target) for x in others)
 
 
 class _Planner:

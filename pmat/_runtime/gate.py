@@ -191,15 +191,16 @@ def apart_from(name: str, source: PMAT, targets: Sequence[Any]) -> PMAT:
         if not isinstance(target, Matrix):
             raise not_a_target(name, target)
         check_one_backend(name, [layout, target._layout])
-    return transfer.copied(name, source) if overlaps_any(source, targets) else source
+    return transfer.copied(name, source) if any(overlaps(source, each) for each in targets) else source
 
 
-def overlaps_any(x: Matrix, others: Sequence[Matrix]) -> bool:
-    if any(overlap(x._handle, x._layout, each._handle, each._layout) for each in others):
+def overlaps(source: Matrix, target: Matrix) -> bool:
+    """A shortcut serves only while they do not."""
+    if overlap(source._handle, source._layout, target._handle, target._layout):
         journal.spoil()
         return True
     if noted := journal.current():
-        noted.found_apart(x, others)
+        noted.found_apart(source, target)
     return False
 
 

@@ -286,11 +286,9 @@ class _Journal:
         step.call, step.arguments = partial(draw, step.call), [data, out, *parameters]
         step.cost = math.inf
 
-    def found_apart(self, source: Matrix, targets: Sequence[Matrix]) -> None:
-        for each in targets:
-            self._require_apart(
-                self._data_of(source), source._layout, self._data_of(each), each._layout, False
-            )
+    def found_apart(self, source: Matrix, target: Matrix) -> None:
+        data, out = self._data_of(source), self._data_of(target)
+        self._require_apart(data, source._layout, out, target._layout, False)
 
     def _require_apart(
         self, data: _Value, layout: Layout, out: _Value, of_out: Layout, may_coincide: bool
@@ -316,9 +314,10 @@ class _Journal:
     def replayed(
         self, run: Callable[..., Any], matrices: Sequence[Matrix], results: Sequence[Matrix]
     ) -> None:
-        """`run` takes the data of the matrices, writes none of it, and gives that of the results."""
+        """`run` takes the data of the matrices, and gives that of the results. It writes only those."""
         cost = _PASSES_OF_A_SORT * max(x._layout.nbytes for x in (*matrices, *results))
-        data = self._step(run, *map(self._data_of, matrices), cost=cost)
+        has_target = any(x is result for x in matrices for result in results)
+        data = self._step(run, *map(self._data_of, matrices), cost=math.inf if has_target else cost)
         if self._borrowed:
             self.spoil()
         for place, x in enumerate(results):

@@ -47,6 +47,7 @@ CALLS = [
     *("float(x[k, 0])", "bool(x[0, k])", "int(i[k])", "x.item(2, 1)", "i[k].__index__()"),
     *("x.tolist()", "x.tobytes()", "x.T.tobytes('F')", "x.T.to_numpy().tobytes('A')", "x.view('int64')"),
     *("x.diagonal(1)", "np.shares_memory(x, y)", "np.append(x, 1.5)", "pmat.broadcast_shapes((2, 1), 3)"),
+    *("np.add(x, x, out=y, where=x > 0)", "pmat.tril(x, target=y)"),
     *("x.__iadd__(n)", "x.__imul__(x)", "x.fill(n)", "x.__setitem__(k, y[0])", "x.__setitem__((k, 1), n)"),
     *("x.__setitem__(k, x[k].__iadd__(y[1]))", "x.__setitem__(3, x[k])", "x.__setitem__((k, 0), y[1, 1])"),
 ]
@@ -225,6 +226,8 @@ def test_overlap_and_indices_are_checked_on_every_call(path):
     assert line.tolist() == [0, 0, 1, 2, 3]
     often(lambda: pmat.roll(line, 1, 0, target=other))
     assert pmat.roll(line, 1, 0, target=line[:]).tolist() == [3, 0, 0, 1, 2]
+    often(lambda: pmat.tril(x.T, target=y))
+    assert pmat.tril(x.overwrite([[1, 2], [3, 4]]).T, target=x).tolist() == [[1, 0], [2, 4]]
     with pytest.raises(IndexError, match=r"^getitem: index 2 is out of range"):
         x[PMAT([0, 2])]
 

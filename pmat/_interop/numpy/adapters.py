@@ -54,7 +54,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 @implements(np.shares_memory, np.may_share_memory)
 def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
     if isinstance(a, PMAT) and isinstance(b, PMAT):
-        return bool(a.size and b.size) and gate.overlaps_any(a, [b])
+        return bool(a.size and b.size) and gate.overlaps(a, b)
     x, other = (a, b) if isinstance(a, PMAT) else (b, a)
     return x.device_id is None and np.shares_memory(x.mat, other)
 

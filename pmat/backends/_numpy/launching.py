@@ -80,9 +80,10 @@ def launcher(
 
 def _boxing(boxed: dict[int, DType], launch: Launch, *arguments: Any) -> object:
     """A complex scalar may not fit in a word, so it travels as an array does."""
-    return launch(
-        *(np.array(each, boxed[slot]) if slot in boxed else each for slot, each in enumerate(arguments))
-    )
+    passed = list(arguments)
+    for slot, dtype in boxed.items():
+        passed[slot] = np.array(passed[slot], dtype)
+    return launch(*passed)
 
 
 def _python_launcher(
