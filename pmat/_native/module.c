@@ -1,6 +1,7 @@
 // The extension, as one translation unit.
 #include "module.h"
 
+#include "fourier.h"
 #include "gate.h"
 #include "gpu.h"
 #include "guards.h"
@@ -25,6 +26,7 @@ static PyMethodDef functions[] = {
     {"watch", watch, METH_O, NULL},
     {"apply", AS_METHOD(apply), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},
+    {"fourier", fourier, METH_VARARGS, NULL},
     {"play", AS_METHOD(play), METH_FASTCALL, NULL},
     {"play_idle", AS_METHOD(play_idle), METH_FASTCALL, NULL},
     {"counted", counted, METH_O, NULL},

@@ -283,6 +283,16 @@ def test_threads_and_blocks_change_no_bit(monkeypatch):
     assert len(used) == 2
 
 
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+def test_numpys_loops_on_the_pool_give_its_bits(name):
+    whole = signal(name, 3, 46, 131)
+    with paths.entered(paths.COMPILED):
+        for index, axes in itertools.product([np.s_[...], np.s_[::-1, ::2, :-1]], [(0,), (1,), (2,), (1, 2)]):
+            for norm in ("backward", "ortho", "forward"):
+                ours = getattr(pmat.fft, name)(PMAT(whole)[index], axes=axes, norm=norm)
+                assert_same_bits(ours.to_numpy(), getattr(np.fft, name)(whole[index], axes=axes, norm=norm))
+
+
 def test_a_failure_in_any_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         fourier._share([int] * 50 + [lambda: 1 / 0], 3)

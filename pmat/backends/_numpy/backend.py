@@ -129,7 +129,7 @@ class NumpyBackend(Backend):
         ir.Scatter: _Forms(plain.scatter, kernels.scatter, lambda w: 4 * w.picked.size),
         ir.Matmul: _Forms(products.matmul, products.compiled, products.cost),
         ir.Compact: _Forms(plain.compact, kernels.compact, lambda w: w.mask.size),
-        ir.Fourier: _Forms(fourier.fourier, lambda _, w: fourier.fourier(w), lambda w: -1),
+        ir.Fourier: _Forms(fourier.fourier, fourier.on_the_pool, fourier.cost),
         ir.Factorisation: _Forms(factorising.by_lapack, factorising.compiled, factorising.cost),
         ir.Convolution: _Forms(products.convolve, products.compiled_convolve, products.convolution_cost),
         ir.Expand: _Forms(plain.expand, kernels.expand, lambda w: w.out.size),
