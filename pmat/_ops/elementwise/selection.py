@@ -26,7 +26,8 @@ WHERE = define(
     np.where,
     lambda types: (dtypes.BOOL, *all_in_common(types[1:])),
     derivative=(None, lambda g, a: where(a, g, 0), lambda g, a: where(a, 0, g)),
-    for_complex=ALIKE,
+    # A choice between whole structs would keep its loop from being vectorised.
+    for_complex={"code": "pm::Complex({0} ? {1}.re : {2}.re, {0} ? {1}.im : {2}.im)"},
 )
 
 
