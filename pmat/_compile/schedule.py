@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pmat._compile.group import Group, space_of
-from pmat._ir.graph import Call, Graph, Node, Value, View
+from pmat._ir.graph import Call, Graph, Value, View
 from pmat._ir.kernels import Fusion, LineWork
-from pmat._ir.program import Program
 
 _MOST_TRIED = 4
 """Of the groups that a node depends on, and again of those of its size."""
@@ -89,11 +88,6 @@ def schedule(graph: Graph, cuts_lines: Callable[[LineWork], bool], fuses: bool =
     return [_kernel(graph, stage) for stage in _in_order(graph, dict.fromkeys(stage_of))]
 
 
-def _is_cheap(node: Node) -> bool:
-    work = node.call.task.work
-    return isinstance(work, Program) and not any(step.function.transcendental for step in work.steps)
-
-
 def _companions(graph: Graph) -> dict[int, set[int]]:
     """For a cheap node with one reader that it can join: the latest earlier nodes which that waits for too.
 
@@ -102,7 +96,7 @@ def _companions(graph: Graph) -> dict[int, set[int]]:
     found: dict[int, set[int]] = {}
     for number in reversed(range(len(graph.nodes))):
         node, readers = graph.nodes[number], graph.consumers[number]
-        if len(readers) == 1 and number not in graph.results and _is_cheap(node):
+        if len(readers) == 1 and number not in graph.results and node.call.task.is_cheap:
             (reader,) = readers
             if (space := space_of(graph.nodes[reader])) and space.size == node.call.out.layout.size:
                 awaited = graph.nodes[reader].producers | found.get(reader, set())

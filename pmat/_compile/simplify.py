@@ -1,15 +1,15 @@
 """Passes that take needless work out of a call before it is scheduled."""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
 
 from pmat._ir.graph import Call, Graph, Tape, View
 from pmat._ir.program import Program
 
 
 def simplified(tape: Tape) -> Graph:
-    return _without_dead_nodes(Graph(_without_final_copies(_without_idle_copies(tape))))
+    return _without_dead_nodes(Graph(_without_final_copies(_without_repeats(_without_idle_copies(tape)))))
 
 
 def _without_idle_copies(tape: Tape) -> Tape:
@@ -55,6 +55,45 @@ def _without_idle_copies(tape: Tape) -> Tape:
     aliases = frozenset((a, b) for first, second in tape.aliases for a in parts[first] for b in parts[second])
     kept = (call for call in tape.calls if call.out.buffer not in sources)
     return tape._replace(calls=_moved(kept, moved), aliases=aliases)
+
+
+def _without_repeats(tape: Tape) -> Tape:
+    """Common subexpressions, by value numbering. A cheap one is computed again, which saves storing it."""
+    aliased = tape.aliased_buffers()
+    writes = Counter(
+        x.buffer for call in tape.calls if not call.task.is_check for x in (call.out, *call.results)
+    )
+    versions: Counter[int] = Counter()
+    firsts: dict[Hashable, int] = {}
+    equals: dict[int, int] = {}
+    """For a buffer that is written once, the first with the same values."""
+    homes: dict[int, View] = {}
+
+    def number(x: View | int) -> Hashable:
+        if isinstance(x, View):
+            return x._replace(buffer=equals.get(x.buffer, x.buffer)), versions[x.buffer]
+        return tape.equal_scalars[x] if tape.equal_scalars else x
+
+    kept, checked = [], set()
+    for call in tape.calls:
+        task, out, arguments = call
+        if task.is_check:
+            # Its readers are ordered after it by its very buffer, so an equal one is not enough.
+            key = task, _rehomed(homes, out), versions[out.buffer], *map(number, arguments)
+            if key not in checked:
+                kept.append(call)
+            checked.add(key)
+            continue
+        if (layout := tape.buffers[out.buffer]) and writes[out.buffer] == 1 and not task.results:
+            key = task, layout, out[1:], *map(number, arguments)
+            first = equals[out.buffer] = firsts.setdefault(key, out.buffer)
+            if first != out.buffer and tape.is_temporary(out.buffer) and not task.is_cheap:
+                homes[out.buffer] = View(first, 0, layout)
+        if out.buffer not in homes:
+            kept.append(call)
+        for view in (out, *call.results):
+            versions.update((view.buffer, *aliased[view.buffer]))
+    return tape._replace(calls=_moved(kept, lambda view: _rehomed(homes, view)))
 
 
 def _moved(calls: Iterable[Call], move: Callable[[View], View]) -> tuple[Call, ...]:

@@ -50,6 +50,8 @@ class Tape(NamedTuple):
     """The buffers that the call makes and that outlive it."""
     aliases: frozenset[tuple[View, View]]
     """The views of different existing buffers that share elements."""
+    equal_scalars: tuple[int, ...] = ()
+    """For each scalar, the first that equals it in every call. Only a replay knows that."""
 
     def is_temporary(self, buffer: int) -> bool:
         return self.buffers[buffer] is not None and buffer not in self.escaping

@@ -46,6 +46,12 @@ class Task:
     def _first_launch(self, *arguments: Any) -> object:
         return self.compile()(*arguments)
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether it takes about as long as loading its result would."""
+        work = self.work
+        return isinstance(work, Program) and not any(step.function.transcendental for step in work.steps)
+
     def prepared(self) -> Prepared:
         if self._prepared is None:
             self._prepared = run_as(self.is_reproducible, self.prepare)

@@ -158,6 +158,17 @@ def test_numbers_and_options_are_told_apart(path, traces):
     assert len(traces) == len(numbers) + 4
 
 
+def test_only_work_with_equal_numbers_is_merged_and_never_two_draws(path):
+    def step(x, rng):
+        products = [x.dot(x, alpha=alpha) for alpha in (2.0, 2.0, 0.0, -0.0, 3.0)]
+        return pmat.stack([*products, rng.uniform((2, 2)), rng.uniform((2, 2))])
+
+    x, replayed = PMAT([[1.0, 2.0], [3.0, 4.0]]), pmat.fuse(step, replay=True)
+    ours, theirs = Generator(0), Generator(0)
+    for _ in range(2):
+        assert_same_bits(replayed(x, ours).to_numpy(), step(x, theirs).to_numpy())
+
+
 def test_each_call_returns_new_matrices_and_allocates_nothing_else(path):
     step, x, out = replayed(lambda x: (x * 2).cumsum(0) + 1), vector(1, 2), pmat.empty(2)
     first = step(x)

@@ -51,6 +51,14 @@ class Recording:
     def opaque(self, name, *inputs, out=None, **fields):
         return self.call(name, None, inputs, out or self.buffer(), **fields)
 
+    def again(self, number, *inputs):
+        """An earlier call's task once more, into a new buffer."""
+        task, out, _ = self.calls[number]
+        self.calls.append(
+            Call(task, inputs[0] if task.is_check else self.buffer(out.layout), inputs[task.is_check :])
+        )
+        return self.calls[-1].out
+
     def tape(self, *results):
         escaping = frozenset(each.buffer for each in results)
         return Tape(tuple(self.calls), tuple(self.buffers), escaping, frozenset(self.aliases))
@@ -178,6 +186,39 @@ def test_a_read_in_place_of_a_copy_comes_before_a_write_to_an_alias(r):
     result = r.opaque("read", row(r.map("copy", x), 1), r.opaque("slow", r.argument()))
     r.opaque("update", out=alias)
     assert r.names(result) == ["slow", "read", "update"]
+
+
+def test_costly_work_is_not_repeated_even_if_cheap_work_leads_to_it(r):
+    x = r.argument()
+    first = r.opaque("product", r.map("cheap", x))
+    second = r.again(1, cheap := r.again(0, x))
+    result = r.opaque("read", first, row(second, 1), cheap)
+    assert r.names(result) == ["cheap cheap", "product", "read"]
+    assert r.kernels(result)[-1].reads[:2] == [first, row(first, 1)]
+
+
+@pytest.mark.parametrize("written", ["source", "alias", "first", "second"])
+def test_work_is_repeated_if_its_operand_or_either_result_is_written(r, written):
+    x, alias = r.argument(), r.argument()
+    r.aliases.add((x, alias))
+    first = r.opaque("product", x)
+    if written != "second":
+        r.opaque("update", out=row({"source": x, "alias": alias, "first": first}[written], 0))
+    second = r.again(0, x)
+    if written == "second":
+        r.opaque("update", out=row(second, 0))
+    assert r.names(r.opaque("read", first, second)).count("product") == 2
+
+
+def test_equal_results_get_memory_of_their_own(r):
+    first = r.opaque("product", x := r.argument())
+    assert r.names(first, r.again(0, x)) == ["product", "product"]
+
+
+def test_a_check_is_repeated_only_on_new_values(r):
+    r.opaque("check", out=(x := r.argument()), is_check=True)
+    r.again(0, x), r.opaque("update", out=x), r.again(0, x)
+    assert r.names() == ["check", "update", "check"]
 
 
 def test_a_cheap_function_of_a_stored_value_is_computed_where_it_is_used(r):

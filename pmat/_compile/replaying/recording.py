@@ -2,7 +2,7 @@
 
 import gc
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from typing import Any
@@ -184,6 +184,18 @@ class Recording(Trace):
                     out = View(region.buffer, 0, layout)
                     calls.insert(0, Call(transfer.copy_task(layout, layout), out, (source,)))
         return tape._replace(calls=tuple(calls), buffers=tuple(buffers))
+
+    def drawn_scalars(self) -> list[int]:
+        """The places of those that each call finds anew."""
+        return [place for drawing in self.drawings for places, _ in drawing.fills for place in places]
+
+    def equal_scalars(self) -> tuple[int, ...]:
+        drawn = set(self.drawn_scalars())
+        firsts: dict[Hashable, int] = {}
+        return tuple(
+            place if place in drawn else firsts.setdefault((type(each), np.array(each).tobytes()), place)
+            for place, each in enumerate(self.scalars)
+        )
 
     def identity_of(self, data: Any, layout: Layout) -> Any:
         """Equal in two traces for the same captured memory, or for host data of the same values."""

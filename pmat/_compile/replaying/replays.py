@@ -238,12 +238,13 @@ class _TracedCall:
                 residue = partial(_residue, region.widest)
                 self._survey.add_same(Place(register, Fetch.CALL, residue, "the alignment of an argument"))
 
-    def _executable(self) -> tuple[Executable, list[Any]]:
+    def _executable(self, equal_scalars: tuple[int, ...] = ()) -> tuple[Executable, list[Any]]:
         """With what it is given in this call."""
         recording, registers = self._recording, self._survey.registers
         views = [View(cast(int, each.buffer), 0, each.layout) for each in recording.arguments]
         data = [registers[register]._storage for register in self._inputs[: self._count]]
-        executable = Executable(self._tape, (*views, *recording.existing), self._wanted)
+        tape = self._tape._replace(equal_scalars=equal_scalars)
+        executable = Executable(tape, (*views, *recording.existing), self._wanted)
         return executable, [*data, *recording.existing.values(), *recording.scalars]
 
     def _plan(self, run: Any, separations: bytes = b"", size: int = 0, summary: Any = None) -> Plan:
@@ -258,9 +259,9 @@ class _TracedCall:
         return self._plan(None).result(self._survey.registers, data)
 
     def run_and_keep(self, keep: Callable[[Plan], None]) -> Any:
-        executable, given = self._executable()
+        executable, given = self._executable(self._recording.equal_scalars())
         first_scalar = len(given) - len(self._recording.scalars)
-        changing = [*range(self._count), *(first_scalar + place for place in self._drawn_scalars())]
+        changing = [*range(self._count), *(first_scalar + place for place in self._recording.drawn_scalars())]
         fixed = dict(enumerate(given))
         values = [fixed.pop(place) for place in changing]
         run = replayer = executable.replayer(self._name, fixed)
@@ -271,11 +272,8 @@ class _TracedCall:
         keep(plan := self._plan(run, packed(self._recording.separations()), size, summary))
         return plan.result(self._survey.registers, replayer(*values))
 
-    def _drawn_scalars(self) -> list[int]:
-        return [place for drawing in self._drawings for places, _ in drawing.fills for place in places]
-
     def _summary(self) -> dict[str, Any]:
-        recording, drawn = self._recording, set(self._drawn_scalars())
+        recording, drawn = self._recording, set(self._recording.drawn_scalars())
         scalars = [each for place, each in enumerate(recording.scalars) if place not in drawn]
         return {
             "coincidences": recording.coincidences(),
