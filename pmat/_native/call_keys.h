@@ -92,7 +92,8 @@ static int add_text(Key* key, PyObject* text) {
 static int add_option(Key* key, PyObject* value);
 
 static inline int add_value(Key* key, PyObject* value) {
-    return Py_IS_TYPE(value, facade_type) || PyArray_CheckExact(value) ? add_matrix(key, value) : add_option(key, value);
+    const int is_matrix = Py_IS_TYPE(value, facade_type) || PyArray_CheckExact(value);
+    return is_matrix ? add_matrix(key, value) : add_option(key, value);
 }
 
 static int add_option(Key* key, PyObject* value) {

@@ -40,10 +40,12 @@ static inline PyObject* call_quickly(PyObject* function, PyObject* const* argume
         PyMethodDef* method = ((PyCFunctionObject*)function)->m_ml;
         PyObject* self = ((PyCFunctionObject*)function)->m_self;
         if (method->ml_flags == METH_O && count == 1) return method->ml_meth(self, arguments[0]);
-        if (method->ml_flags == METH_FASTCALL) return ((FastMethod)(void (*)(void))method->ml_meth)(self, arguments, count);
+        if (method->ml_flags == METH_FASTCALL)
+            return ((FastMethod)(void (*)(void))method->ml_meth)(self, arguments, count);
     }
-    const vectorcallfunc call =
-        type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL ? *(vectorcallfunc*)((char*)function + type->tp_vectorcall_offset) : NULL;
+    vectorcallfunc call = NULL;
+    if (PyType_HasFeature(type, Py_TPFLAGS_HAVE_VECTORCALL))
+        call = *(vectorcallfunc*)((char*)function + type->tp_vectorcall_offset);
     return (call ? call : PyObject_Vectorcall)(function, arguments, count, NULL);
 }
 
