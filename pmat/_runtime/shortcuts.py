@@ -41,6 +41,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MOST_STEPS = 128
 _MOST_HELD_BYTES = 256 << 10  # A script frees its temporaries only when it ends.
 _MOST_REPEATED_BYTES = 256 << 10  # To pass over so many takes as long as the Python that a branch saves.
+_MOST_COPIED_BYTES = 512  # Of an array that a script keeps.
 _PASSES_OF_A_SORT = 16  # Or of anything else that is no map and no reduction.
 _MOST_ARMS = 4096  # Of all branches.
 _IMMUTABLE = (type(None), type(NotImplemented), int, np.dtype)
@@ -204,6 +205,8 @@ class _Journal:
     def spoil(self) -> None:
         self._is_spoiled = True
         self._data.clear()
+        if journal.current() is self:  # The rest of the function may take shortcuts of its own.
+            journal.variable.set(None)
 
     def depends_on(self, table: dict[Any, Any], key: object) -> None:
         if isinstance(value := table.get(key), Hashable):
@@ -219,7 +222,13 @@ class _Journal:
         self._made(x, data, is_new=True)
 
     def adopted(self, array: dtypes.HostArray, x: Matrix) -> None:
-        self._borrowed.add(data := self._data_of(array))
+        layout = x._layout
+        is_small = layout.nbytes <= _MOST_COPIED_BYTES and layout.is_dense("C") and layout.writeable
+        if is_small and not self._arrays:  # Then the function made it from what the key holds.
+            self._own.add(data := self._step(array.copy().copy, cost=0))
+            self._is_blind = False
+        else:
+            self._borrowed.add(data := self._data_of(array))
         self._made(x, data)
 
     def boxed(self, number: complex, x: Matrix) -> None:

@@ -334,6 +334,16 @@ def test_an_arm_serves_only_the_settings_that_it_was_made_for(monkeypatch):
         assert {ones(PMAT(n)).dtype.name for n in (1, 2) * 20} == {dtype}
 
 
+def test_a_list_is_kept_by_its_values_and_made_anew_for_each_call():
+    x = pmat.arange(5.0)
+    for level in [0.25, 0.5] * 8:
+        assert np.quantile(x, [level, 1]).tolist() == [4 * level, 4]
+        made = np.asarray([level], like=x)
+        assert made.tolist() == [level]
+        made += 1
+    assert not any("/sorting/" in name for name in files_run_by(np.quantile, x, [0.5, 1]))
+
+
 def test_a_fused_call_or_a_gradient_inside_or_around_one_is_not_missed():
     x, out = pmat.ones(3), pmat.zeros(3)
     for turn in range(8):

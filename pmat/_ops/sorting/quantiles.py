@@ -76,7 +76,7 @@ def _neighbours(name: str, lines: PMAT, q: Any, method: _Method, skips_nan: bool
         low, weight = divmod(float(place.item()), 1)
         part = sorted_part(name, lines, int(low), 1 + (weight > 0))
         return part[:, :1], part[:, -1:], weight
-    is_followed = isinstance(place, PMAT) and watching.is_followed(place._storage)
+    is_followed = isinstance(place, PMAT) and watching.is_followed(place._handle)
     place = gate.as_matrices(name, (lines, place))[1]
     # At an element, the level still has a slope.
     high = np.maximum(np.minimum(place.floor() + 1, count - 1), 0) if is_followed else place.ceil()
@@ -177,7 +177,7 @@ def _levels(name: str, x: PMAT, q: Data, whole: int) -> tuple[Any, DType]:
         gate.check_one_backend(name, [x._layout, given._layout])
         require(name, ((given >= 0) & (given <= whole)).all(), complaint)
         return given.astype(FLOAT64) / whole, given.dtype
-    levels = given._storage
+    levels = given._handle  # A shortcut's key has them, or else they have spoiled it.
     if not (is_inside := (levels >= 0) & (levels <= whole)).all():
         raise ValueError(f"{name}: {complaint}, got {levels[~is_inside][0]}")
     return levels.astype(FLOAT64) / whole, given.dtype
