@@ -34,9 +34,30 @@ PM_FN void for_each_row(const DrawTable<Operands>& table, const Offsets<Operands
     }
 }
 
+struct Permutation;
+constexpr int smallest_grid = 1024;
+
+// The cycles of a short permutation cross most of its grid. It then pays to move every cell at once, in vectors.
+template <class Target, class Distribution>
+PM_FN bool walk_by_table(const Distribution& order, u64 position, i64 count, Stored<Target>* buffer) {
+    const u64 size = order.size, cells = (u64)order.rows << order.column_bits;
+    if (cells != smallest_grid || count * (cells - size) < 64 * size) return false;
+    u32 next[smallest_grid];
+    for (u32 cell = 0; cell < smallest_grid; ++cell) next[cell] = (u32)order.moved(cell);
+    for (i64 index = 0; index < count; ++index) {
+        u64 cell = position + index < size ? next[position + index] : 0;
+        while (cell >= size) cell = next[cell];
+        buffer[index] = cast<Target>((i64)cell);
+    }
+    return true;
+}
+
 // Fills `buffer` from whole blocks, of which the first starts at `position`. `of(i)` is draw i's distribution.
 template <class Target, class Distribution, class Of>
 PM_FN void draw_blocks(const Of& of, const Philox philox, u64 position, i64 blocks, Stored<Target>* buffer) {
+    if constexpr (is_same<Distribution, Permutation>) {
+        if (walk_by_table<Target>(of(0), position, words_in_block * blocks, buffer)) return;
+    }
     constexpr int each = words_each<Distribution>;
     u64 words[2 * each][longest_chunk / 2 + 2];
     for (i64 block = 0; block < each * blocks; ++block) {
@@ -122,7 +143,9 @@ template <class Distribution, class Target, class... Parameter> void draw(const 
             }
             for_each_row(table, corner, start, count, [&](const auto& at, i64 done, i64 width) PM_INLINE {
                 auto* const out = read_word<Stored<Target>*>(words, 0) + at.of[0];
-                if (runs == 1) {
+                if (runs == 1 && step == 1 && width >= 32) {
+                    __builtin_memcpy(out, drawn[0] + done, width * sizeof *out);
+                } else if (runs == 1) {
                     for (i64 index = 0; index < width; ++index) out[index * step] = drawn[0][done + index];
                 } else {
                     for (i64 index = 0; index < width; ++index)

@@ -34,7 +34,7 @@ def number_at(layout: Layout, data: Any) -> Any:
     return host.item()
 
 
-def _only_element(layout: Layout) -> Finder:
+def only_element(layout: Layout) -> Finder:
     return np.ndarray.item if layout.backend.device_id is None else partial(number_at, layout)
 
 
@@ -61,7 +61,7 @@ def is_at_hand(x: PMAT) -> bool:
     return x.device_id is None and not tracing.active_trace() and not watching.is_followed(x._handle)
 
 
-def read_count(name: str, x: PMAT, finder_for: Callable[[Layout], Finder] = _only_element) -> Any:
+def read_count(name: str, x: PMAT, finder_for: Callable[[Layout], Finder] = only_element) -> Any:
     """The only element of `x`, or what a finder makes of all. The shape of the op's result depends on it."""
     if tracing.active_trace():
         raise TypeError(

@@ -15,7 +15,7 @@ from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Operand, Scalar
 from pmat._ir.task import Task
 from pmat._ops.random.source import Source
-from pmat._ops.readback import Finder, number_at, read_count
+from pmat._ops.readback import Finder, only_element, read_count
 from pmat._process import journal
 from pmat._runtime import foreign, gate, tracing, transfer, watching
 from pmat._runtime.matrix import PMAT, Matrix, wrap
@@ -36,16 +36,10 @@ class Bounds(NamedTuple):
     narrow: DType | None = None
     """A narrower dtype that it must also be finite in."""
 
-    def admits(self, value: Any) -> bool:
-        """A quick test, which fails only for what is wrong or beyond float32."""
-        return type(value) in (float, int, bool) and self.least <= value <= self.most and abs(value) < 3e38
-
     def rounded(self, name: str, value: Any) -> Any:
         """`value` is a number, or a matrix of rank 0."""
         if isinstance(value, PMAT):
             value = tracing.untraced(value.item)
-        if self.admits(value):
-            return dtypes.quietly(self.dtype.type, value)
         for dtype in filter(None, (self.narrow, self.dtype)):
             try:
                 rounded = dtypes.quietly(dtype.type, value)
@@ -60,11 +54,24 @@ class Bounds(NamedTuple):
 
     def verify(self, name: str, x: PMAT) -> None:
         for extreme in (x.min(), x.max()) if x.size else ():
-            if not read_count(name, extreme, self._admission):
+            if not read_count(name, extreme, self._safety):
                 self.rounded(name, extreme)
 
-    def _admission(self, layout: Layout) -> Finder:
-        return lambda data: self.admits(number_at(layout, data))
+    @property
+    def safe(self) -> tuple[float, float]:
+        """A range that needs no closer look, in any dtype."""
+        return max(self.least, -3e38), min(self.most, 3e38)
+
+    def _safety(self, layout: Layout) -> Finder:
+        (least, most), find = self.safe, only_element(layout)
+        return lambda data: bool(least <= find(data) <= most)
+
+
+@lru_cache(maxsize=256)
+def _rounding(name: str, bounds: Bounds) -> Callable[[Any], Any]:
+    """`bounds.rounded`, but quick for the usual numbers."""
+    (least, most), convert = bounds.safe, dtypes.scalar_converter(name, float, bounds.dtype)
+    return lambda x: convert(x) if type(x) in (float, int) and least <= x <= most else bounds.rounded(name, x)
 
 
 def real_matrix(name: str, role: str, value: Any) -> PMAT:
@@ -104,9 +111,9 @@ def is_number(x: object) -> bool:
 
 def checked(source: Source, value: Any, bounds: Bounds) -> Any:
     """A NumPy scalar, or a matrix on the source's backend. Host data is checked before it is uploaded."""
-    x = value if isinstance(value, NUMBERS) else real_matrix(source.name, bounds.role, value)
+    x: Any = value if isinstance(value, NUMBERS) else real_matrix(source.name, bounds.role, value)
     if is_number(x):
-        return journal.computed(bounds.rounded, source.name, x)
+        return journal.computed(_rounding(source.name, bounds), x)
     check(Bounds.verify, (bounds, source.name), x)
     return placed(source.name, source.backend, x, value)
 

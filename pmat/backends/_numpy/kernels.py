@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _TILE = 1 << 13  # Elements in one task of an elementwise kernel.
 _CROSSED_TILE_SIDE = 64
 SMALLEST_STREAMED = 24 << 20  # Bytes. A smaller result may still be in cache when the next op wants it.
+_WORTH_OF_A_DRAW = 8  # As elements of a simple op.
+_FEWEST_CHUNKS = 2  # In one task of a draw.
 SHORT = 16  # An axis shorter than this is not worth vectorising.
 
 
@@ -146,11 +148,11 @@ def correlate(toolchain: Toolchain, work: Correlation) -> Launch:
 def draw(toolchain: Toolchain, work: Draw) -> Launch:
     runs, most_runs = _geometry.runs_of(work), headers.integer("cpu/draw.h", "most_tile_runs")
     tile_runs = min(runs.in_layer, most_runs)
-    chunks = most_runs // tile_runs
+    chunks = ceil_div(_FEWEST_CHUNKS, tile_runs)
     tile_length = chunks * headers.integer("cpu/draw.h", "longest_chunk")
     tasks = ceil_div(runs.length, tile_length) * ceil_div(runs.in_layer, tile_runs) * runs.layers
     axes = [*runs.along, *(runs.others or [Axis(1, (0,) * len(runs.along[0].strides))])]
     table = [tasks, runs.length, tile_runs, chunks, len(runs.along), len(axes), *flattened(axes)]
     call = template("pm::draw", *_render.draw_types(work), *_render.draw_parameters(work))
     kernel = toolchain.kernel("cpu/draw.h", call, "", work.functions)
-    return launcher(toolchain, kernel, work.out.size, table, work.operands)
+    return launcher(toolchain, kernel, _WORTH_OF_A_DRAW * work.out.size, table, work.operands)
