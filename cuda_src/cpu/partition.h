@@ -1,4 +1,4 @@
-// Selection and stable partitions on the CPU.
+// Selection, stable partitions, and sorts of short lines on the CPU.
 //
 // A round of selection guesses the value from a sample, counts what lies on each side of the guess, and keeps
 // the side that holds the wanted place. Each pass takes a batch at a time, with no branch on a comparison.
@@ -245,6 +245,18 @@ template <class T> PM_FN T value_at(const Threads& threads, const T* x, i64 coun
     return pivot.value;
 }
 
+constexpr int longest_counted = 32;
+
+// A stable sort. Each value goes after the lesser ones, and after those of its ties that have gone already.
+template <bool OfIndices, class T, class Out> PM_FN void sort_by_counting(const T* x, i64 count, Out* out, i64 step) {
+    u8 ties[longest_counted] = {};
+    for (i64 i = 0; i < count; ++i) {
+        const i64 lesser = smaller(counted_about(x[i], x, count).lesser, count - 1);
+        // The bounds matter only if another thread of the program changes the values.
+        out[smaller(lesser + ties[lesser]++, count - 1) * step] = OfIndices ? (Out)i : (Out)x[i];
+    }
+}
+
 constexpr int most_bundled_lines = 8;
 
 // Lines that one batch would hold lie side by side, one in each lane of a vector.
@@ -340,15 +352,23 @@ template <class Value, bool OfIndices> void partition(const void* fixed, const c
                     for (int line = 0; line < lines; ++line)
                         for (i64 i = begin; i < smaller(begin + 64, length); ++i) visit(line, i);
             };
-            if (copies_in) {
+            if (copies_in && step == 1 && !is_same<Value, bool>) {
+                for (int line = 0; line < lines; ++line)
+                    __builtin_memcpy(copy(line), source + at[line].of[0], length * sizeof(T));
+            } else if (copies_in) {
                 for_each_element([&](int line, i64 i) { copy(line)[i] = (Value)source[at[line].of[0] + i * step]; });
             }
             for (int line = 0; line < lines; ++line) {
                 const T* const x = copies_in ? copy(line) : source + at[line].of[0];
                 Out* const out = copies_out ? spare(line) : target + at[line].of[1];
-                for (i64 i = 0; i < plan.width; ++i)
-                    out[i * out_step] = value_at(helpers, x, length, plan.place + i, (T*)spare(line));
-                if (!plan.width) split<OfIndices>(helpers, x, length, select(helpers, x, length, plan.place, (T*)out), out);
+                if (plan.width == length) {
+                    sort_by_counting<OfIndices>(x, length, out, out_step);
+                } else if (plan.width) {
+                    for (i64 i = 0; i < plan.width; ++i)
+                        out[i * out_step] = value_at(helpers, x, length, plan.place + i, (T*)spare(line));
+                } else {
+                    split<OfIndices>(helpers, x, length, select(helpers, x, length, plan.place, (T*)out), out);
+                }
             }
             if (copies_out) {
                 for_each_element([&](int line, i64 i) { target[at[line].of[1] + i * out_step] = spare(line)[i]; });

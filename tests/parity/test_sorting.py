@@ -96,6 +96,20 @@ def test_the_hosts_partition_at_every_length_of_batch_and_sample(dtype):
                     assert_same_bits(compiled, plain)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint64", "float32", "float64"])
+def test_the_host_sorts_short_lines_by_counting(dtype):
+    for length in (1, 2, 7, 8, 9, 16, 17, 32, 33):
+        x = awkward((7, length), dtype)
+        values, order = values_and_order(x)
+        for layout in "CF":
+            with paths.entered(paths.COMPILED):
+                matrix = PMAT(x).copy(layout)
+                assert_same_bits(matrix.argsort(), order)
+                assert_same_bits(pmat.sort(matrix), values)
+                matrix.sort()
+                assert_same_bits(matrix, values)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "float64"])
 def test_threads_share_the_partition_of_a_long_line(dtype):
     length = 70_001

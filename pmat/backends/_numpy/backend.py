@@ -94,8 +94,8 @@ def _gains_by_a_kernel(small: Work) -> bool:
     """Whether one has the bits of the plain form, and is sooner to call."""
     if isinstance(small, Map):
         return small.out.size < SMALLEST_COMPILED
-    if isinstance(small, ir.Sort):  # Only a selection has a kernel.
-        return small.source.dtype.kind != "c" and (small.kth is not None or not small.is_whole)
+    if isinstance(small, ir.Sort):
+        return sorting.has_kernel(small)
     return isinstance(small, (*_ALWAYS_ALIKE, ir.Compact, ir.Correlation))
 
 

@@ -20,14 +20,16 @@ from pmat.backends import _geometry
 from pmat.backends._geometry import ceil_div
 from pmat.backends._numpy import plain
 from pmat.backends._numpy.kernels import SHORT, flattened
-from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher
+from pmat.backends._numpy.launching import launcher, threads_for
 from pmat.backends._render import template, type_name
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
 
 _BLOCK = 1 << 16  # Elements.
-_WORTH_OF_A_SEARCH = 4  # As elements of a simple op.
+_MOST_COUNTED_VALUES = 256  # With more, NumPy's sort makes up for the Python around it.
+_AS_BITS = {dtypes.FLOAT32: (np.dtype(np.int32), -(2**31)), dtypes.FLOAT64: (dtypes.INT64, -(2**63))}
+_WORTH_OF_A_SEARCH, _WORTH_OF_A_SELECTION = 4, 8  # As elements of a simple op.
 
 
 def _by_blocks(
@@ -68,9 +70,21 @@ def _sort_stably(work: Sort, out: HostArray, source: HostArray) -> None:
         out[...] = order if work.gives_indices else np.take_along_axis(source, order, -1)
     elif work.gives_indices:
         out[...] = keys.argsort(stable=True)
+    elif work.is_whole and not work.descending:
+        out[...] = keys
+        out.sort(stable=True)
     else:
         keys = np.sort(keys, stable=True)[..., work.first : work.first + out.shape[-1]]
         out[...] = _reversed(keys) if work.descending else keys
+
+
+def has_kernel(work: Sort) -> bool:
+    """A selection has, and a sort of lines so short that it pays to compare each value with every other."""
+    if work.source.dtype.kind == "c" or work.descending:
+        return False
+    counts = work.gives_indices or work.source.size <= _MOST_COUNTED_VALUES
+    longest = headers.integer("cpu/partition.h", "longest_counted" if counts else "sift_batch")
+    return work.kth is not None or not work.is_whole or work.source.shape[work.axis] <= longest
 
 
 def sort_cost(work: Sort) -> float:
@@ -78,7 +92,7 @@ def sort_cost(work: Sort) -> float:
     itemsize, length = work.source.dtype.itemsize, work.source.shape[work.axis]
     if work.source.dtype.kind == "c":
         return work.source.size if work.kth is None and work.is_whole and length > 4 * SHORT else -1
-    if work.kth is not None or not work.is_whole:
+    if has_kernel(work):
         return work.source.size
     if work.gives_indices and (itemsize <= 2 or length <= SHORT):
         return -1
@@ -87,13 +101,14 @@ def sort_cost(work: Sort) -> float:
 
 def sort(toolchain: Toolchain, work: Sort) -> Launch:
     lines, size = _geometry.sorted_lines(work), work.source.size
-    if work.kth is None and work.is_whole:
+    if not has_kernel(work):
         if work.source.dtype.kind == "c":
             return _by_blocks(work, _sort_complex)
         if work.gives_indices:
             return _by_blocks(work, _sort_indices)
         return _by_blocks(work, _sort_values, _BLOCK if lines.run_along_memory else size)
-    tasks = min(toolchain.threads, lines.count, ceil_div(size, ELEMENTS_FOR_EACH_THREAD))
+    cost = _WORTH_OF_A_SELECTION * size
+    tasks = min(threads_for(toolchain, cost), lines.count)
     bundle = min(ceil_div(lines.count, tasks), headers.integer("cpu/partition.h", "most_bundled_lines"))
     if lines.run_along_memory and lines.length >= SHORT:
         bundle = 1
@@ -110,13 +125,13 @@ def sort(toolchain: Toolchain, work: Sort) -> Launch:
     ]
     call = template("pm::partition", type_name(work.source.dtype), work.gives_indices)
     kernel = toolchain.kernel("cpu/partition.h", call)
-    return launcher(toolchain, kernel, size, table, work.operands, 16 * tasks * bundle * pitch)
+    return launcher(toolchain, kernel, cost, table, work.operands, 16 * tasks * bundle * pitch)
 
 
 def _sort_values(work: Sort, out: HostArray, source: HostArray) -> None:
     # The only ties that can be told apart are zeros. As an integer, -0.0 is the least of all.
-    bits = source.view(f"i{source.itemsize}")
-    has_both_zeros = source.dtype.kind == "f" and bits.min() == np.iinfo(bits.dtype).min
+    bits, least = _AS_BITS.get(source.dtype, (None, 0))
+    has_both_zeros = bits is not None and np.minimum.reduce(source.view(bits), None) == least
     zeros = source[source == 0] if has_both_zeros else None
     if work.descending:
         _reversed(source, out).sort()
