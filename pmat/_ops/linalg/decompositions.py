@@ -1,5 +1,6 @@
 """Matrices as products of simpler ones."""
 
+from functools import cache
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -14,6 +15,7 @@ from pmat._ops.sorting.sorts import argsort, sort
 from pmat._ops.spellings import Target, Unsupported, implements
 from pmat._runtime import arguments, tracing
 from pmat._runtime.matrix import PMAT
+from pmat._runtime.shortcuts import shortcut
 
 
 @implements(np.linalg.cholesky)
@@ -122,6 +124,7 @@ def eigvalsh(x: Data, UPLO: str = "L", *, target: Target = None) -> PMAT:
     return delivered("eigvalsh", values, target)
 
 
+@shortcut
 def eig(x: Data) -> EigResult:
     """The eigenvalues and right eigenvectors of any square matrix.
 
@@ -143,6 +146,7 @@ def eig(x: Data) -> EigResult:
     return EigResult(*factorise("eig", "eig", [x], (x.shape[-1:], "c"), (x.shape[-2:], "c")))
 
 
+@shortcut
 def eigvals(x: Data, *, target: Target = None) -> PMAT:
     """The eigenvalues that `eig` gives, at less cost.
 
@@ -164,10 +168,16 @@ def eigvals(x: Data, *, target: Target = None) -> PMAT:
     return delivered("eigvals", factorise("eigvals", "eig", [x], (x.shape[-1:], "c"))[0], target)
 
 
+@cache
+def _numpy_gives_real() -> bool:
+    """That depends on its version."""
+    return np.linalg.eigvals([[1.0]]).dtype.kind == "f"
+
+
 @implements(np.linalg.eig, vectors=True)
 @implements(np.linalg.eigvals, vectors=False)
 def _real_if_numpy_would(x: PMAT, *, vectors: bool) -> Any:
-    may_be_real = x.dtype.kind != "c" and np.linalg.eigvals([[1.0]]).dtype.kind == "f"  # By NumPy's version.
+    may_be_real = x.dtype.kind != "c" and _numpy_gives_real()
     if may_be_real and tracing.active_trace():
         raise Unsupported("inside a fused function, since values decide the dtype (pmat.linalg's is fixed)")
     results = eig(x) if vectors else (eigvals(x),)

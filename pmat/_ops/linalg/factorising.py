@@ -167,12 +167,13 @@ def _task(
 def _check(name: str, method: str, layout: Layout, rank: int) -> Task:
     """`rank` is that of the stack that is to blame, which may have been broadcast."""
     backend = layout.backend if isinstance(layout.backend, DeviceBackend) else None
+    none = bytes(layout.size)
 
     def check(data: Any) -> None:
         failures = data
         if backend:
             backend.download(data, failures := np.empty(layout.shape, _BYTE))
-        if np.count_nonzero(failures):
+        if failures.tobytes() != none:
             index = np.argwhere(failures)[0].tolist()
             reason = _FAILURES[method] if failures[*index] == 1 else "Array must not contain infs or NaNs"
             place = f", at {index[-rank:]} of the stack" if rank else ""

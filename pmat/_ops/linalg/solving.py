@@ -19,6 +19,7 @@ from pmat._ops.results import LstsqResult, SlogdetResult
 from pmat._ops.spellings import Target, implements
 from pmat._runtime import arguments, gate, tracing
 from pmat._runtime.matrix import PMAT
+from pmat._runtime.shortcuts import shortcut
 
 
 def _system(name: str, a: Data, b: Data, target: Target, *, square: bool) -> tuple[PMAT, PMAT, Any]:
@@ -61,6 +62,7 @@ def solve(a: Data, b: Data, *, target: Target = None) -> PMAT:
     return delivered("solve", _solution("solve", "solve", a, b)[index], target)
 
 
+@shortcut
 def solve_triangular(
     a: Data, b: Data, *, lower: bool = False, unit_diagonal: bool = False, target: Target = None
 ) -> PMAT:
@@ -271,6 +273,7 @@ def _pseudo_inverse(name: str, x: PMAT, rtol: Any, hermitian: bool = False, targ
     return delivered(name, custom.by_rule(name, compute, [x], rule)[0], target)
 
 
+@shortcut
 def lstsq(a: Data, b: Data, rcond: float | None = None) -> LstsqResult:
     """The shortest `x` of those that bring `a @ x` nearest to `b`.
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -23,13 +25,32 @@ _COMPILED = ("solve", "substitute", "cholesky", "det", "qr")
 _LARGEST_COMPILED = 16
 _STEPS_IN_BATCH = 1 << 14
 _LARGEST_TRIANGLE = 32
-# The public function has no `out`, and this one is so quick that a copy would add a quarter to its time.
-_CHOLESKY = getattr(getattr(np.linalg, "_umath_linalg", None), "cholesky_lo", None)
+_WORKSPACE_WORDS = 1 << 16  # Of each thread, in cpu/common.h.
+_MOST_SUBSTITUTED_SIDES = 8  # With more right-hand sides, BLAS is the quicker.
+
+# NumPy's public functions have no `out`, and for a small matrix they take as long as LAPACK. For a method and
+# its number of results, this has the private ufunc that they call.
+_UFUNCS = {
+    ("solve", 1): "solve",
+    ("cholesky", 1): "cholesky_lo",
+    ("det", 1): "det",
+    ("det", 2): "slogdet",
+    ("eigh", 1): "eigvalsh_lo",
+    ("eigh", 2): "eigh_lo",
+    ("eig", 1): "eigvals",
+    ("eig", 2): "eig",
+    ("svd", 1): "svd",
+    ("svd", 3): "svd_s",
+}
+_STRICT = contextvars.Context()
+_STRICT.run(np.seterr, all="ignore", invalid="raise")  # By that flag the ufuncs report a failure.
 
 
 def cost(work: Factorisation) -> float:
     """Even one small matrix is compiled for, since its bits are to be a GPU's."""
     is_ours = work.method in _COMPILED and max(work.inputs[0].shape[1:]) <= _LARGEST_COMPILED
+    if work.method == "substitute" and work.inputs[1].shape[2] <= _MOST_SUBSTITUTED_SIDES:
+        is_ours = _factorising.room_words(work) <= _WORKSPACE_WORDS
     return math.inf if is_ours or work.is_reproducible or work.method == "root" else -1
 
 
@@ -43,6 +64,39 @@ def compiled(toolchain: Toolchain, work: Factorisation) -> Launch:
 
 
 def by_lapack(work: Factorisation) -> Launch:
+    launch, name = _by_functions(work), _UFUNCS.get((work.method, len(work.results)), "")
+    if name == "solve" and len(work.inputs) == 1:
+        name = "inv"
+    if name == "svd_s" and _is_full(work):
+        name = "svd_f"
+    ufunc = getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
+    return partial(quietly, _by_ufunc(work, ufunc, launch) if ufunc else launch)
+
+
+def _by_ufunc(work: Factorisation, ufunc: np.ufunc, otherwise: Launch) -> Launch:
+    """It leaves to `otherwise` any stack with a matrix that may have failed."""
+    needs_finite, is_cholesky = work.needs_finite, work.method == "cholesky"
+    cores = re.findall(r"\((.*?)\)", ufunc.signature or "")
+    places = [0, 2, 1, 3] if ufunc.nout == 3 else range(len(cores))  # It has U before the values.
+    layouts = work.operands[1:]
+    forms = [
+        (place, (work.failures.size, *layouts[place].shape[3 - len(re.findall(r"\w+", core)) :]))
+        for place, core in zip(places, cores, strict=True)
+    ]
+
+    def succeeds(data: Sequence[HostArray]) -> bool:
+        if needs_finite and np.count_nonzero(np.isfinite(data[0])) < data[0].size:
+            return False
+        try:
+            result = _STRICT.copy().run(ufunc, *[data[place].reshape(shape) for place, shape in forms])
+        except FloatingPointError:
+            return False
+        return not (is_cholesky and np.count_nonzero(np.isnan(result[:, -1, -1])))
+
+    return lambda failures, *data: failures.fill(0) if succeeds(data) else otherwise(failures, *data)
+
+
+def _by_functions(work: Factorisation) -> Launch:
     shapes, count = [each.shape for each in work.operands], len(work.inputs)
 
     def run(failures: HostArray, *stacks: HostArray) -> None:
@@ -50,20 +104,18 @@ def by_lapack(work: Factorisation) -> Launch:
         try:
             if is_refused:
                 raise np.linalg.LinAlgError
-            for out, values in zip(
-                stacks[count:], _results(work, stacks[count], *stacks[:count]), strict=False
-            ):
+            for out, values in zip(stacks[count:], _results(work, *stacks[:count]), strict=False):
                 out[...] = values.reshape(out.shape)
         except np.linalg.LinAlgError:  # It does not say where, so each half is tried by itself.
             failures[...] = 1 + is_refused
             half = len(failures) // 2
             for part in (slice(half), slice(half, None)) if half else ():
                 run(failures[part], *(stack[part] for stack in stacks))
-        else:  # OpenBLAS takes a NaN for a positive pivot, and `_CHOLESKY` marks a failure with them.
+        else:  # OpenBLAS takes a NaN for a positive pivot.
             failures[...] = work.method == "cholesky" and np.isnan(stacks[1][:, -1, -1])
 
     form = partial(_root, work.rcond) if work.method == "root" else run
-    return partial(quietly, lambda *data: form(*map(np.ndarray.reshape, data, shapes)))
+    return lambda *data: form(*map(np.ndarray.reshape, data, shapes))
 
 
 def _root(rcond: float, failures: HostArray, a: HostArray, root: HostArray, rest: HostArray) -> None:
@@ -80,23 +132,27 @@ def _root(rcond: float, failures: HostArray, a: HostArray, root: HostArray, rest
 
 
 def _is_finite(a: HostArray, reads_lower: bool) -> bool:
-    return bool(np.isfinite(a).all() or (reads_lower and np.isfinite(np.tril(a)).all()))
+    return bool(np.isfinite(np.tril(a) if reads_lower else a).all())
 
 
-def _results(work: Factorisation, out: HostArray, a: HostArray, b: Any = None) -> Sequence[Any]:
+def _is_full(work: Factorisation) -> bool:
+    side = max(work.inputs[0].shape[1:])
+    return any(basis.shape[1:] == (side, side) for basis in work.results[1:])
+
+
+def _results(work: Factorisation, a: HostArray, b: Any = None) -> Sequence[Any]:
     wants_all = len(work.results) > 1
-    is_full = any(basis.shape[1] == basis.shape[2] == max(a.shape[1:]) for basis in work.results[1:])
     match work.method:
         case "solve":
             return [np.linalg.inv(a) if b is None else np.linalg.solve(a, b)]
         case "substitute":
             return [_substitute(a if a.shape[1] <= _LARGEST_TRIANGLE else _forwards(a), b.copy())]
         case "cholesky":
-            return [_CHOLESKY(a, out) if _CHOLESKY else np.linalg.cholesky(a)]
+            return [np.linalg.cholesky(a)]
         case "det":
             return np.linalg.slogdet(a) if wants_all else [np.linalg.det(a)]
         case "qr" if wants_all:
-            return np.linalg.qr(a, "complete" if is_full else "reduced")[::-1]
+            return np.linalg.qr(a, "complete" if _is_full(work) else "reduced")[::-1]
         case "qr":
             return [np.linalg.qr(a, "r")]
         case "eigh":
@@ -104,7 +160,7 @@ def _results(work: Factorisation, out: HostArray, a: HostArray, b: Any = None) -
         case "eig":
             return np.linalg.eig(a) if wants_all else [np.linalg.eigvals(a)]
         case "svd" if wants_all:
-            u, s, vh = np.linalg.svd(a, is_full)
+            u, s, vh = np.linalg.svd(a, _is_full(work))
             return s, u, vh
         case "svd":
             return [np.linalg.svdvals(a)]
