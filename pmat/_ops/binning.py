@@ -14,7 +14,7 @@ from pmat._ops.composing import delivered, floating
 from pmat._ops.declaration import Data
 from pmat._ops.indexing import indices, scattering
 from pmat._ops.planning import Given, planned
-from pmat._ops.readback import read_count, require
+from pmat._ops.readback import is_at_hand, read_count, require
 from pmat._ops.sorting.quantiles import quantile
 from pmat._ops.sorting.searches import searchsorted
 from pmat._ops.spellings import Numbers, Target, implements
@@ -108,9 +108,13 @@ def digitize(x: Data, bins: Data, right: bool = False, *, target: Target = None)
     if edges.ndim != 1:
         raise ValueError(f"{name}: the bins' edges must be a vector, but have shape {edges.shape}")
     falls = (edges[-1:] < edges[:1]).any()
-    rising = falls.where(edges[::-1], edges)
+    may_fall = not is_at_hand(falls) or falls.item()
+    rising = falls.where(edges[::-1], edges) if may_fall else edges
     _check_sorted(name, rising, "all rise or all fall")
-    return _digitize(falls, searchsorted(rising, x, side), len(edges), target=target)
+    places = searchsorted(rising, x, side)
+    if may_fall:
+        return _digitize(falls, places, len(edges), target=target)
+    return delivered(name, places, target)
 
 
 @planned
@@ -146,11 +150,12 @@ def _count_by_rule(name: str, x: PMAT, rule: str, limits: Any) -> int:
     return math.ceil(float(high - low) / (width if x.dtype.kind == "f" else max(width, 1)))
 
 
+@shortcut
 def _edges(name: str, x: PMAT, bins: Any, limits: Any, dtype: Any = None) -> PMAT:
     """`dtype` is for bins of one width, between limits that are numbers."""
     dtypes.refuse_complex(name, x.dtype)
     if isinstance(bins, str):
-        bins = _count_by_rule(name, x, bins, limits)
+        return _edges(name, x, _count_by_rule(name, x, bins, limits), limits, dtype)
     if np.ndim(bins):
         edges = gate.as_matrices(name, (x, bins))[1]
         dtypes.refuse_complex(name, edges.dtype)
@@ -181,6 +186,7 @@ def _bins(x: Given, edges: Given) -> PMAT:
     return searchsorted(edges, x, "right").subtract(x == edges[-1], inplace=True)
 
 
+@shortcut
 def _histogram(
     name: str, coordinates: Sequence[PMAT], edges: Sequence[PMAT], weights: PMAT | None, density: Any
 ) -> PMAT:

@@ -215,7 +215,8 @@ def poly(zeros: PMAT) -> PMAT:
     zeros = floating(eigvals(zeros) if zeros.ndim == 2 else _coefficients("poly", zeros))
     p = creation.zeros(len(zeros) + 1, zeros.dtype)
     p[0] = 1
+    higher, lower, terms = p[:-1], p[1:], creation.empty(len(zeros), zeros.dtype)
     for zero in zeros:
-        p[1:] -= zero * p[:-1]
+        lower -= zero.mult(higher, target=terms)
     is_real = p.dtype.kind == "c" and read_count("poly", (sort(zeros) == sort(zeros.conj())).all())
     return p.real.copy() if is_real else p

@@ -119,8 +119,8 @@ def view(matrix: Matrix, layout: Layout, offset: int = 0) -> PMAT:
     return result
 
 
-def submit(name: str, task: Task, *operands: Matrix | int, result: Layout | None = None) -> None:
-    """Run or trace a task whose matrices overlap nothing that it writes. Its integers are constants."""
+def submit(name: str, task: Task, *operands: Matrix | float, result: Layout | None = None) -> None:
+    """Run or trace a task whose matrices overlap nothing that it writes. Its numbers are constants."""
     try:
         tracing.submit(task, *[x._handle if isinstance(x, Matrix) else x for x in operands])
     except FAILURES as error:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pmat._ir import dtypes
-from pmat._ir.failures import named_failures
 from pmat._ir.kernels import Map
 from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Function, Operand, Positions, Program, Scalar, Step
@@ -16,8 +15,9 @@ from pmat._ops.composing import destination
 from pmat._ops.declaration import TARGET, Data, Declaration, declared
 from pmat._ops.manipulation.patterns import roll_into
 from pmat._ops.spellings import Numbers, Target, implements
-from pmat._runtime import arguments, gate, tracing
-from pmat._runtime.matrix import PMAT, allocate
+from pmat._runtime import arguments, gate
+from pmat._runtime.matrix import PMAT, allocate, submit
+from pmat._runtime.shortcuts import shortcut
 from pmat.backends import _selection
 
 _FREQUENCY = Function(
@@ -37,8 +37,7 @@ def _frequencies(name: str, n: Any, d: Any, device: Any, dtype: Any, *, is_half:
     count = length // 2 + 1 if is_half else length
     result = allocate(name, dense(_selection.resolve(name, device), wanted, (count,), "C"))
     numbers = count if is_half else (length + 1) // 2, length, 1 / (length * spacing)
-    with named_failures(name):
-        tracing.submit(_task(name, result._layout), result._storage, 0, *map(np.float64, numbers))
+    submit(name, _task(name, result._layout), result, 0, *map(np.float64, numbers))
     return result
 
 
@@ -50,6 +49,7 @@ def _task(name: str, out: Layout) -> Task:
     return Task(name, out, operands, lambda: Map(program, operands, out))
 
 
+@shortcut
 def fftfreq(n: int, d: float = 1.0, device: str | None = None, *, dtype: DTypeLike | None = None) -> PMAT:
     """The frequency of each element of `fft`'s result, in cycles for each unit of `d`.
 
@@ -74,6 +74,7 @@ def fftfreq(n: int, d: float = 1.0, device: str | None = None, *, dtype: DTypeLi
     return _frequencies("fftfreq", n, d, device, dtype, is_half=False)
 
 
+@shortcut
 def rfftfreq(n: int, d: float = 1.0, device: str | None = None, *, dtype: DTypeLike | None = None) -> PMAT:
     """The frequency of each element of `rfft`'s result, in cycles for each unit of `d`.
 

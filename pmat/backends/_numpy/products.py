@@ -215,8 +215,8 @@ def convolve(work: Convolution) -> Launch:
 
 
 def convolution_cost(work: Convolution) -> float:
-    """NumPy adds in the order of its BLAS."""
-    return math.inf if work.is_reproducible and work.out.dtype.kind in "fc" else work.products
+    """NumPy adds in the order of its BLAS. Real floats have a built-in loop, which is sooner to call."""
+    return math.inf if work.out.dtype.kind in ("fc" if work.is_reproducible else "f") else work.products
 
 
 def compiled_convolve(toolchain: Toolchain, work: Convolution) -> Launch:
