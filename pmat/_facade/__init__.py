@@ -36,7 +36,6 @@ from pmat._runtime.matrix import Matrix, is_aligned, overlap, view
 from pmat._runtime.shortcuts import Manner, blind, reading, shortcut
 from pmat.backends import _selection
 
-_FEWEST_BYTES_FOR_A_KERNEL = 256 << 10  # With fewer, NumPy has made a copy before a kernel gains on it.
 _item = extension.item if extension else partial(dtypes.quietly, np.ndarray.item)
 
 
@@ -302,10 +301,7 @@ class PMAT(Operators):
             >>> PMAT([1, 2]).to_numpy()
             array([1, 2])
         """
-        layout = self._layout
-        if self.device_id is None and layout.nbytes < _FEWEST_BYTES_FOR_A_KERNEL:
-            return transfer.read("to_numpy", self, methodcaller("copy", layout.order))  # type: ignore[no-any-return]
-        return transfer.snapshot("to_numpy", self)
+        return transfer.to_numpy(self)
 
     @reading(None)
     def tolist(self) -> Any:
@@ -342,9 +338,7 @@ class PMAT(Operators):
             '0102'
         """
         chosen = views.order_for("tobytes", order, self._layout)
-        if self._layout.is_dense(chosen):
-            return transfer.read("tobytes", self, methodcaller("tobytes", chosen))  # type: ignore[no-any-return]
-        return transfer.snapshot("tobytes", self).tobytes(chosen)
+        return transfer.read("tobytes", self, methodcaller("tobytes", chosen))  # type: ignore[no-any-return]
 
     @shortcut
     def copy(self, order: str | None = None) -> PMAT:

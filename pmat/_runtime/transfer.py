@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from operator import methodcaller
 from typing import Any
 
 from pmat._ir.dtypes import DType, HostArray
@@ -17,6 +18,8 @@ from pmat._runtime import tracing
 from pmat._runtime.matrix import PMAT, Matrix, allocate, allocator, counts, submit, wrap
 from pmat.backends import _selection
 from pmat.backends._interface import Backend, DeviceBackend
+
+_FEW_BYTES = 256 << 10  # With fewer, NumPy has made a copy before a kernel gains on it.
 
 
 class _Copy:
@@ -73,17 +76,26 @@ def snapshot(name: str, source: Matrix) -> HostArray:
 
 
 def read(name: str, source: Matrix, find: Callable[[HostArray], Any]) -> Any:
-    """What `find` makes of the values, as an `ndarray` that it does not keep. The host's are not copied."""
-    if source._layout.backend.device_id is not None:
+    """What `find` makes of the values, as an `ndarray` that it does not keep."""
+    layout = source._layout
+    if layout.backend.device_id is not None or not (layout.nbytes < _FEW_BYTES or layout.is_dense()):
         return find(snapshot(name, source))
     tracing.refuse_reading(name, source)
     try:
         found = find(source._handle)
     except MemoryError as error:
-        raise named_failure(name, source._layout, error) from error
+        raise named_failure(name, layout, error) from error
     if noted := journal.current():
         noted.read(name, source, found, find)
     return found
+
+
+def to_numpy(source: Matrix) -> HostArray:
+    """`snapshot`, by a step that a shortcut can take if there is little to copy."""
+    layout = source._layout
+    if layout.backend.device_id is None and layout.nbytes < _FEW_BYTES:
+        return read("to_numpy", source, methodcaller("copy", layout.order))  # type: ignore[no-any-return]
+    return snapshot("to_numpy", source)
 
 
 def copy_between(name: str, source: Matrix, destination: Matrix) -> None:

@@ -207,3 +207,10 @@ def test_plus_divmod_in_and_tolist_follow_numpy(path):
         True,
         False,
     )
+
+
+@pytest.mark.parametrize("name", ["tolist", "tobytes", "to_numpy"])
+def test_reading_more_than_memory_holds_fails_at_once(name):
+    huge = pmat.broadcast_to(pmat.ones(1, typ="numpy"), (2**29, 2**29))
+    with pytest.raises(MemoryError, match=f"^{name}: "):
+        getattr(huge, name)()
