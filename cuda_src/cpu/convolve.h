@@ -19,9 +19,8 @@ PM_FN void convolve_block(const Convolution& job, i64 place, const Stored<T>* so
     constexpr int lanes = sizeof(V) / sizeof(T);
     // Between these, a weight meets the source for every result of the block.
     const i64 begin = job.first_tap(place + Width - 1), end = maximum(job.end_tap(place), begin);
-    for (int lane = 0; lane < Width; ++lane) totals[lane] = T(0);
-    const i64 last = job.end_tap(place + Width - 1);
-    for (i64 first = job.first_tap(place); first < last; first = job.end_of_group(first)) {
+    const i64 earliest = job.first_tap(place), last = job.end_tap(place + Width - 1);
+    for (i64 first = earliest; first == earliest || first < last; first = job.end_of_group(first)) {
         const i64 stop = smaller(job.end_of_group(first), last);
         V group[Width / lanes] = {};
         const auto add_ragged = [&](i64 from, i64 to) PM_INLINE {
@@ -47,8 +46,9 @@ PM_FN void convolve_block(const Convolution& job, i64 place, const Stored<T>* so
         }
         add_ragged(maximum(first, end), stop);
         for (int part = 0; part < Width / lanes; ++part) {
-            if constexpr (lanes > 1) store(totals + part * lanes, load<V>(totals + part * lanes) + group[part]);
-            else totals[part] = add((T)totals[part], (T)group[part]);
+            const V before = first == earliest ? V() : load<V>(totals + part * lanes);
+            if constexpr (lanes > 1) store(totals + part * lanes, before + group[part]);
+            else totals[part] = add((T)before, (T)group[part]);
         }
     }
 }

@@ -20,6 +20,7 @@ _HEADER = "cpu/ordered_matmul.h"
 _ROW_STEP, _COLUMN_STEP_BYTES = 6, 256  # Whole tiles, at any vector width.
 _MOST_ROWS = 1026
 _FEWEST_IN_LINE = 8
+_MOST_DOTS, _SHORTEST_DOT = 9, 1024
 _TERMS_IN_LINE_TASK = 1 << 15
 _TASKS_FOR_EACH_THREAD = 2
 _BYTES_LIKE_AN_ELEMENT = 16  # Of terms, which take about as long as one element of an elementwise op.
@@ -38,6 +39,8 @@ def matmul(toolchain: Toolchain, work: Matmul) -> Launch:
     (rows, columns), stack = _geometry.matrix_axes(work), _geometry.stack_axes(work)
     inner, itemsize = work.sizes[2], work.out.dtype.itemsize
     by_tiles = min(rows.extent, columns.extent) > 1 and not (work.is_small and stack[0].extent > 1)
+    if rows.extent * columns.extent <= _MOST_DOTS and inner >= _SHORTEST_DOT:  # A tile would be mostly empty.
+        by_tiles &= (work.left.strides[-1], work.right.strides[-2]) != (1, 1)
     if by_tiles:
         is_swapped = rows.distance() < columns.distance()
         rows, columns = (columns, rows) if is_swapped else (rows, columns)
