@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import pmat
 from pmat import PMAT, linalg
+from pmat._ops.linalg.factorising import _task
 from pmat.backends._checking import kernels as checking
 from pmat.backends._cuda import factorising
 from pmat.errors import ParityError
@@ -198,6 +199,30 @@ def test_least_squares_and_ranks(shape, rank):
 
     a = normal(shape[0], rank) @ normal(rank, shape[1])
     agrees(calls, a, normal(shape[0], 2), tolerance=CLOSE, same_bits=False, fuses=False)
+
+
+@both_kinds
+def test_numpys_public_functions_serve_without_its_private_ufuncs(dtype, monkeypatch):
+    def results():
+        _task.cache_clear()
+        paths.forget_plans()
+        with paths.entered(paths.PLAIN):
+            a, tall = PMAT(definite(2, 3, dtype=dtype)), PMAT(normal(5, 3, dtype=dtype))
+            single = [getattr(linalg, name)(a) for name in ("inv", "det", "cholesky", "eigvalsh", "eigvals")]
+            single += linalg.solve(a, a), linalg.svdvals(tall)
+            several = [
+                linalg.slogdet(a),
+                linalg.eigh(a),
+                linalg.eig(a),
+                linalg.svd(tall),
+                linalg.svd(tall, False),
+            ]
+            several += [linalg.lstsq(x, x[:, 0] ** 2) for x in (tall, tall.T, tall[:, [0, 1, 1]])]
+            return [x.tolist() for each in (single, *several) for x in each]
+
+    expected = results()
+    monkeypatch.delattr(np.linalg, "_umath_linalg")
+    assert results() == expected
 
 
 def test_least_squares_of_complex_stacks():

@@ -349,6 +349,6 @@ def _lstsq_with_numpys_residuals(a: PMAT, b: PMAT, rcond: float | None = None) -
     """NumPy gives none below full rank. Inside a fused function the rank is not known yet."""
     result = lstsq(a, b, rcond)
     may_drop = result.residuals.ndim == 1 and result.residuals.size and not tracing.active_trace()
-    if may_drop and result.rank.item() < a.shape[1]:
+    if may_drop and result.rank < a.shape[1]:
         return result._replace(residuals=result.residuals[:0])
     return result

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -28,20 +27,6 @@ _LARGEST_TRIANGLE = 32
 _WORKSPACE_WORDS = 1 << 16  # Of each thread, in cpu/common.h.
 _MOST_SUBSTITUTED_SIDES = 8  # With more right-hand sides, BLAS is the quicker.
 
-# NumPy's public functions have no `out`, and for a small matrix they take as long as LAPACK. For a method and
-# its number of results, this has the private ufunc that they call.
-_UFUNCS = {
-    ("solve", 1): "solve",
-    ("cholesky", 1): "cholesky_lo",
-    ("det", 1): "det",
-    ("det", 2): "slogdet",
-    ("eigh", 1): "eigvalsh_lo",
-    ("eigh", 2): "eigh_lo",
-    ("eig", 1): "eigvals",
-    ("eig", 2): "eig",
-    ("svd", 1): "svd",
-    ("svd", 3): "svd_s",
-}
 _STRICT = contextvars.Context()
 _STRICT.run(np.seterr, all="ignore", invalid="raise")  # By that flag the ufuncs report a failure.
 
@@ -64,24 +49,52 @@ def compiled(toolchain: Toolchain, work: Factorisation) -> Launch:
 
 
 def by_lapack(work: Factorisation) -> Launch:
-    launch, name = _by_functions(work), _UFUNCS.get((work.method, len(work.results)), "")
-    if name == "solve" and len(work.inputs) == 1:
-        name = "inv"
-    if name == "svd_s" and _is_full(work):
-        name = "svd_f"
-    ufunc = getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
-    return partial(quietly, _by_ufunc(work, ufunc, launch) if ufunc else launch)
+    """NumPy's public functions have no `out`, and for a small matrix they take as long as LAPACK does. So the
+    private ufuncs behind them serve, as long as those exist."""
+    name, axes = _ufunc_for(work)
+    launch, ufunc = _by_functions(work), getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
+    if ufunc and name == "lstsq":
+        ufunc = partial(_least_squares, ufunc, work.rcond)
+    return partial(quietly, _by_ufunc(work, ufunc, axes, launch) if ufunc else launch)
 
 
-def _by_ufunc(work: Factorisation, ufunc: np.ufunc, otherwise: Launch) -> Launch:
+def _ufunc_for(work: Factorisation) -> tuple[str, tuple[int, ...]]:
+    """Its name, and how many axes each of its operands has for one matrix."""
+    return {
+        ("solve", 1): ("solve", (2, 2, 2)) if work.inputs[1:] else ("inv", (2, 2)),
+        ("cholesky", 1): ("cholesky_lo", (2, 2)),
+        ("det", 1): ("det", (2, 0)),
+        ("det", 2): ("slogdet", (2, 0, 0)),
+        ("eigh", 1): ("eigvalsh_lo", (2, 1)),
+        ("eigh", 2): ("eigh_lo", (2, 1, 2)),
+        ("eig", 1): ("eigvals", (2, 1)),
+        ("eig", 2): ("eig", (2, 1, 2)),
+        ("svd", 1): ("svd", (2, 1)),
+        ("svd", 3): ("svd_f" if _is_full(work) else "svd_s", (2, 2, 1, 2)),
+        ("lstsq", 4): ("lstsq", (2, 2, 2, 1, 0, 1)),
+    }.get((work.method, len(work.results)), ("", ()))
+
+
+def _least_squares(ufunc: np.ufunc, rcond: float, *stacks: HostArray) -> None:
+    a, b, x, residuals, rank, s = stacks
+    ufunc(a, b, rcond, out=(x, residuals if residuals.size else None, rank, s))
+    if residuals.size and rank[0] < a.shape[2]:
+        residuals[...] = _residuals(a[0], b[0], x[0])
+
+
+def _residuals(a: HostArray, b: HostArray, x: HostArray) -> Any:
+    """LAPACK gives none below full rank."""
+    return np.sum(np.abs(b - a @ x) ** 2, 0)
+
+
+def _by_ufunc(
+    work: Factorisation, ufunc: Callable[..., Any], axes: Sequence[int], otherwise: Launch
+) -> Launch:
     """It leaves to `otherwise` any stack with a matrix that may have failed."""
-    needs_finite, is_cholesky = work.needs_finite, work.method == "cholesky"
-    cores = re.findall(r"\((.*?)\)", ufunc.signature or "")
-    places = [0, 2, 1, 3] if ufunc.nout == 3 else range(len(cores))  # It has U before the values.
-    layouts = work.operands[1:]
+    needs_finite, is_cholesky, layouts = work.needs_finite, work.method == "cholesky", work.operands[1:]
+    places = [0, 2, 1, 3] if work.method == "svd" and work.results[1:] else range(len(axes))  # U comes first.
     forms = [
-        (place, (work.failures.size, *layouts[place].shape[3 - len(re.findall(r"\w+", core)) :]))
-        for place, core in zip(places, cores, strict=True)
+        (at, (work.failures.size, *layouts[at].shape[3 - n :])) for at, n in zip(places, axes, strict=True)
     ]
 
     def succeeds(data: Sequence[HostArray]) -> bool:
@@ -166,7 +179,7 @@ def _results(work: Factorisation, a: HostArray, b: Any = None) -> Sequence[Any]:
             return [np.linalg.svdvals(a)]
     x, residuals, rank, s = np.linalg.lstsq(a[0], b[0], work.rcond)
     if not residuals.size and work.results[1].size:
-        residuals = np.sum(np.abs(b[0] - a[0] @ x) ** 2, 0)
+        residuals = _residuals(a[0], b[0], x)
     return x, residuals, rank, s
 
 
