@@ -62,6 +62,8 @@ def _common(x: PMAT) -> None:
     x**2, x**0.5, x**-1, pmat.full_like(x, 3.5), x.astype("float32"), x.astype("float64")
     x[pmat.zeros(4 * x.size, "int64")]
     mask = x > 0
+    x[mask] = x[mask]
+    mask.nonzero()
     x * mask, pmat.where(mask, x, x), pmat.where(mask, x, 3.5), pmat.where(mask, 3.5, x), x.clip(0, 1)
     (
         chained(x, x),

@@ -123,7 +123,7 @@ def test_overlap_with_the_table_or_the_indices(path):
 
 
 @pytest.mark.parametrize("stray", [4, -5, 2**63 - 1, -(2**63), 2**40, np.uint64(2**64 - 1)])
-@pytest.mark.parametrize("count", [2, 40_000, 70_000])
+@pytest.mark.parametrize("count", [2, 40_000, 140_000])
 def test_an_index_out_of_range_writes_nothing(path, stray, count):
     idx = np.zeros(count, type(stray))
     idx[-1] = stray

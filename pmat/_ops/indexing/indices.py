@@ -21,7 +21,8 @@ from pmat._runtime import arguments, tracing
 from pmat._runtime.gate import as_matrices, check_one_backend
 from pmat._runtime.matrix import PMAT, wrap
 
-_SHORT = 1 << 16  # For fewer indices, a kernel would have one thread too.
+_SHORT = 1 << 17  # For fewer integers, one pass is over before threads would gain on it.
+_FEWEST_FOR_VECTORS = 1 << 12  # From so many indices, a kernel finds the largest sooner.
 
 
 def host_form(idx: Any) -> Any:
@@ -139,7 +140,7 @@ def suit_the_extension(integers: Layout) -> bool:
 
 def finder_of_largest(indices: Layout) -> Finder:
     """A negative index counts as larger than any other."""
-    if suit_the_extension(indices):
+    if suit_the_extension(indices) and indices.size < _FEWEST_FOR_VECTORS:
         return cast(Finder, extension.largest_index)
     return finder(_LARGEST, dtypes.UINT64, indices)
 
