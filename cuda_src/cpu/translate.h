@@ -7,13 +7,14 @@
 
 namespace pm {
 
-constexpr int images_in_group = 64, places_ahead = 16, staged_bytes = 8192;
+constexpr int images_in_group = 128;  // At most.
+constexpr int places_ahead = 8, staged_bytes = 8192;
 
 struct TranslateTable {
     Threads threads;
     Crop crop;
     Axis<4> images;  // The strides of the target, the source and the two offsets.
-    i64 target_stride, source_stride, streams;
+    i64 target_stride, source_stride, streams, images_in_task;
 };
 
 // Transposes the square whose lines begin at `line(0)`, `line(1)` and so on. It loads whole registers, of any
@@ -29,8 +30,18 @@ template <class T, class Line> PM_FN void load_square(Register<T>* square, const
     for (int at = 0; at < lanes_of<T>; at += in_piece<T>) transpose_units<in_piece<T>, parts_in<T>>(square + at);
 }
 
+// Some rows of one image. Each pointer keeps its place within a row, as it goes round from `begin` to `end`.
+template <class T> struct Ring {
+    T *to_write, *to_read, *begin, *end;
+
+    PM_FN void advance(T*& at, i64 line) const { at += at + line < end ? line : line - (end - begin); }
+};
+
 // A place is one channel of one pixel, counted along a row.
 template <class Source, class Target> struct ImageGroup {
+    using T = Stored<Source>;
+    static constexpr int side = lanes_of<T>;
+
     const TranslateTable table;
     const Crop& crop = table.crop;
     const i64 source_row = crop.source_width * crop.channels, target_row = crop.target_width * crop.channels;
@@ -48,89 +59,121 @@ template <class Source, class Target> struct ImageGroup {
     }
     PM_FN bool has_row(i64 image, i64 row) const { return (u64)(top[image] + row) < (u64)crop.source_width; }
 
-    // Where images are fastest, each source row is transposed, so that an image's part lies together and a shift
-    // is a pointer. The workspace holds the rows that one target row draws on. False if it cannot.
-    PM_FN bool copy_by_transposing() const {
-        using T = Stored<Source>;
-        constexpr int side = lanes_of<T>;
+    // The bounds of the first images' offsets. A line of theirs has the places from `first` on, of which those from
+    // `begin` to `end` lie inside the source.
+    struct Reach { i64 highest, lowest, first, line, begin, end; };
+
+    PM_FN Reach reach_of(i64 images) const {
         i64 highest = top[0], lowest = top[0], first = left[0], last = left[0];
-        for (i64 image = 1; image < count; ++image) {
+        for (i64 image = 1; image < images; ++image) {
             highest = minimum(highest, top[image]), lowest = maximum(lowest, top[image]);
             first = minimum(first, left[image]), last = maximum(last, left[image]);
         }
-        // A line has the places from `first` on, of which those from `begin` to `end` lie inside the source.
-        const i64 line = last - first + target_row, held = smaller(lowest - highest + 1, crop.source_width);
-        const i64 begin = maximum<i64>(first, 0), end = smaller(first + line, source_row);
-        const bool is_dense = table.images.strides[0] == 1 && table.images.strides[1] == 1;
-        if (!is_dense || smaller(count, smaller(end - begin, target_row)) < side) return false;
-        if ((held * count + 1) * line * sizeof(T) > workspace_bytes) return false;
+        const i64 line = last - first + target_row;
+        return {highest, lowest, first, line, maximum<i64>(first, 0), smaller(first + line, source_row)};
+    }
 
-        T *const outside = (T*)table.threads.workspace(), *const ring = outside + line;
-        const i64 filled = end - begin < line ? held * count + 1 : 1;
-        for (i64 place = 0; place < filled * line; ++place) outside[place] = fill;
-        for (i64 row = 0, next = maximum<i64>(highest, 0); row < crop.target_width; ++row) {
-            for (; next < smaller(lowest + row + 1, crop.source_width); ++next) {
-                const T* const from = source + (next * source_row + begin) * table.source_stride;
-                read_row(ring + next % held * count * line + begin - first, line, from, end - begin);
+    // An image's rows wait from when they are read until the lowest image's have been read too.
+    PM_FN i64 ring_size(const Reach& reach, i64 image) const {
+        return smaller(reach.lowest - top[image] + 1, crop.source_width) * reach.line;
+    }
+
+    // Where images are fastest, each source row is transposed, so that an image's part lies together and a shift
+    // is a pointer. The group shrinks until its rings fit in the workspace. False if they cannot.
+    PM_FN bool copy_by_transposing() {
+        if (table.images.strides[0] != 1 || table.images.strides[1] != 1) return false;
+        for (i64 images = count; images >= side; images = images / 2 / side * side) {
+            const Reach reach = reach_of(images);
+            i64 size = reach.line;
+            for (i64 image = 0; image < images; ++image) size += ring_size(reach, image);
+            if (smaller(reach.end - reach.begin, target_row) < side) return false;
+            if (size * sizeof(T) > workspace_bytes) continue;
+            count = images;
+            copy_through_rings(reach, size);
+            return true;
+        }
+        return false;
+    }
+
+    PM_FN void copy_through_rings(const Reach reach, i64 size) const {
+        T *const outside = (T*)table.threads.workspace(), *room = outside + reach.line;
+        const i64 filled = reach.end - reach.begin < reach.line ? size : reach.line;
+        for (i64 place = 0; place < filled; ++place) outside[place] = fill;
+        Ring<T> rings[images_in_group];
+        for (i64 image = 0; image < count; room = rings[image++].end) {
+            rings[image] = {room + reach.begin - reach.first, room + left[image] - reach.first, room,
+                            room + ring_size(reach, image)};
+        }
+        for (i64 row = 0, next = maximum<i64>(reach.highest, 0); row < crop.target_width; ++row) {
+            for (; next < smaller(reach.lowest + row + 1, crop.source_width); ++next) {
+                const T* const from = source + (next * source_row + reach.begin) * table.source_stride;
+                read_row(rings, from, reach.end - reach.begin);
+                for (i64 image = 0; image < count; ++image)
+                    rings[image].advance(rings[image].to_write, next >= top[image] ? reach.line : 0);
             }
             const T* lines[images_in_group];
             for (i64 image = 0; image < count; ++image) {
-                const i64 number = (top[image] + row) % held * count + image;
-                lines[image] = has_row(image, row) ? ring + number * line + left[image] - first : outside;
+                lines[image] = has_row(image, row) ? rings[image].to_read : outside;
+                rings[image].advance(rings[image].to_read, has_row(image, row) ? reach.line : 0);
             }
             write_row(out + target_offset(0, row, 0), lines);
         }
         finish_streaming();
-        return true;
     }
 
     // The last square along each axis overlaps the one before it.
-    template <class T> PM_FN void read_row(T* to, i64 line, const T* from, i64 places) const {
-        constexpr int side = lanes_of<T>;
+    __attribute__((noinline)) void read_row(const Ring<T>* rings, const T* from, i64 places) const {
         const i64 images = count, stride = table.source_stride;
         for (i64 done = 0; done < places; done += side) {
             const i64 place = smaller(done, places - side);
-            for (int at = 0; at < side; ++at) fetch<0>(from + (place + at + places_ahead) * stride, images);
             for (i64 taken = 0; taken < images; taken += side) {
                 const i64 image = smaller(taken, images - side);
+                fetch_ahead<0>(from + place * stride, stride, taken, images);
+                const T *pixels[side], *next = from + place * stride + image;
+                for (int at = 0; at < side; ++at, next = opaque(next + stride)) pixels[at] = next;
                 Register<T> square[side];
-                load_square<T>(square, [&](int at) PM_INLINE { return from + (place + at) * stride + image; });
-                for (int at = 0; at < side; ++at) store(to + (image + at) * line + place, square[at]);
+                load_square<T>(square, [&](int at) PM_INLINE { return pixels[at]; });
+                for (int at = 0; at < side; ++at) store(rings[image + at].to_write + place, square[at]);
             }
         }
     }
 
-    template <class T> PM_FN void write_row(Stored<Target>* to, const T* const* lines) const {
-        constexpr int side = lanes_of<T>;
+    __attribute__((noinline)) void write_row(Stored<Target>* to, const T* const* lines) const {
         const i64 images = count, stride = table.target_stride, places = target_row;
         const bool are_whole_lines = ((u64)to | stride * sizeof *to | images * sizeof *to) % cache_line == 0;
         const bool streams = can_stream && is_same<Source, Target> && table.streams && are_whole_lines;
+        const bool is_staged = streams || !is_same<Source, Target>;
         for (i64 done = 0; done < places; done += side) {
             const i64 place = smaller(done, places - side);
             alignas(cache_line) T pixels[side][images_in_group];
             for (i64 taken = 0; taken < images; taken += side) {
                 const i64 image = smaller(taken, images - side);
+                if (!streams) fetch_ahead<1>(to + place * stride, stride, taken, images);
                 Register<T> square[side];
                 load_square<T>(square, [&](int at) PM_INLINE { return lines[image + at] + place; });
-                for (int at = 0; at < side; ++at) store(pixels[at] + image, square[at]);
+                T* next = (is_staged ? pixels[0] : (T*)to + place * stride) + image;
+                for (int at = 0; at < side; ++at, next = opaque(next + (is_staged ? images_in_group : stride)))
+                    store(next, square[at]);
             }
-            for (int at = 0; at < side; ++at) {
+            for (int at = 0; is_staged && at < side; ++at) {
                 Stored<Target>* const pixel = to + (place + at) * stride;
-                if (streams) {
+                if constexpr (is_same<Source, Target>) {
                     stream_lines(pixel, pixels[at], images * sizeof(T));
-                    continue;
+                } else {
+                    PM_VECTORISE
+                    for (i64 image = 0; image < images; ++image) pixel[image] = cast<Target>((Source)pixels[at][image]);
                 }
-                fetch<1>(pixel + places_ahead * stride, images);
-                PM_VECTORISE
-                for (i64 image = 0; image < images; ++image) pixel[image] = cast<Target>((Source)pixels[at][image]);
             }
         }
     }
 
-    // Pixels lie too far apart for the processor to foresee. Looking past the array's end is harmless.
-    template <int ToWrite, class T> static PM_FN void fetch(const T* pixel, i64 images) {
-        for (u64 at = (u64)pixel & -cache_line; at < (u64)(pixel + images); at += cache_line)
-            __builtin_prefetch((const void*)at, ToWrite, 2);
+    // Pixels lie too far apart for the processor to foresee, so each square asks for its share of later ones. A
+    // burst would stall it. Looking past the array's end is harmless.
+    template <int ToWrite, class U> static PM_FN void fetch_ahead(const U* pixel, i64 stride, i64 image, i64 images) {
+        const bool is_last = image + side >= images;
+        if (!is_last && image * sizeof(U) % cache_line != 0) return;
+        pixel += maximum(places_ahead, side) * stride + (is_last ? images - 1 : image);
+        for (int at = 0; at < side; ++at, pixel = opaque(pixel + stride)) __builtin_prefetch(pixel, ToWrite, 2);
     }
 
     PM_FN void copy_by_pixels() const {
@@ -198,21 +241,23 @@ template <class Source, class Target, class RowOffset, class ColumnOffset, bool 
 void translate(const void* fixed, const char* words) {
     const auto& table = *(const TranslateTable*)fixed;
     const Axis<4> images = table.images;
-    table.threads.for_each(ceil_div(images.extent, images_in_group), [&](i64 task) {
-        const i64 first = task * images_in_group;
+    table.threads.for_each(ceil_div(images.extent, table.images_in_task), [&](i64 task) {
+        const i64 end = smaller((task + 1) * table.images_in_task, images.extent);
         ImageGroup<Source, Target> group{table};
-        group.out = read_word<Stored<Target>*>(words, 0) + first * images.strides[0];
-        group.source = read_word<Stored<Source>*>(words, 1) + first * images.strides[1];
         group.fill = read_word<Stored<Source>>(words, 4);
-        group.count = smaller(images_in_group, images.extent - first);
-        for (i64 image = 0; image < group.count; ++image) {
-            const auto down = read_word<RowOffset*>(words, 2)[(first + image) * images.strides[2]];
-            const auto across = read_word<ColumnOffset*>(words, 3)[(first + image) * images.strides[3]];
-            group.top[image] = table.crop.origin(down);
-            group.left[image] = table.crop.origin(across) * table.crop.channels;
+        for (i64 first = task * table.images_in_task; first < end; first += group.count) {
+            group.out = read_word<Stored<Target>*>(words, 0) + first * images.strides[0];
+            group.source = read_word<Stored<Source>*>(words, 1) + first * images.strides[1];
+            group.count = end - first;
+            for (i64 image = 0; image < group.count; ++image) {
+                const auto down = read_word<RowOffset*>(words, 2)[(first + image) * images.strides[2]];
+                const auto across = read_word<ColumnOffset*>(words, 3)[(first + image) * images.strides[3]];
+                group.top[image] = table.crop.origin(down);
+                group.left[image] = table.crop.origin(across) * table.crop.channels;
+            }
+            if constexpr (!ImagesAreFastest) group.template copy_by_images<S>();
+            else if (!group.copy_by_transposing()) group.copy_by_pixels();
         }
-        if constexpr (!ImagesAreFastest) group.template copy_by_images<S>();
-        else if (!group.copy_by_transposing()) group.copy_by_pixels();
     });
 }
 

@@ -68,6 +68,16 @@ def test_images_that_lie_side_by_side_and_move_a_little(dtype):
         reference(images, 15, target_w, *offsets, fill=1).check(crops.to_numpy(), paths.COMPILED)
 
 
+@pytest.mark.parametrize(("width", "reach", "batch"), [(40, 20, 75), (9, 2, 1100)])
+def test_such_images_in_groups_that_must_shrink_or_are_wide(width, reach, batch):
+    rng = harness.generator(width)
+    images = harness.ordinary_values(rng, (width * width * 3, batch), "float32")
+    offsets = rng.integers(-reach, reach + 1, (2, batch))
+    with paths.entered(paths.COMPILED):
+        crops = PMAT(images).generate_translations(width, 6, *offsets, fill=1)
+    reference(images, width, 6, *offsets, fill=1).check(crops.to_numpy(), paths.COMPILED)
+
+
 def test_offset_zero_is_the_centre_and_off_x_moves_along_rows(path):
     images = PMAT(np.arange(16).reshape(16, 1).repeat(3, axis=1))
     crops = images.generate_translations(4, 2, [0, 1, 0], [0, 0, -1.9])

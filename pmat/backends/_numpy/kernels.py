@@ -132,7 +132,10 @@ def translate(toolchain: Toolchain, work: Translation) -> Launch:
     kernel = toolchain.kernel("cpu/translate.h", template("pm::translate", *types, out.order == "C", step))
     table = [crop.source_width, crop.target_width, crop.channels, crop.pad, out.shape[1]]
     table += [each.strides[-1] for each in (out, source, *work.offsets)]
-    table += [out.strides[0], source.strides[0], out.nbytes >= SMALLEST_STREAMED]
+    # Images that lie side by side are read better in wide groups, if each thread still gets several.
+    most = headers.integer("cpu/translate.h", "images_in_group")
+    in_task = most if out.order == "C" and out.shape[1] >= 2 * most * toolchain.threads else most // 2
+    table += [out.strides[0], source.strides[0], out.nbytes >= SMALLEST_STREAMED, in_task]
     return launcher(toolchain, kernel, out.size, table, work.operands)
 
 
