@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from benchmarks.peers.checking import WrongResult, check
 from benchmarks.peers.libraries import describe
@@ -13,6 +14,13 @@ from benchmarks.peers.turns import Contender, median_seconds
 from benchmarks.peers.workloads import Workload
 
 OURS, COPY = "pmat", "copy"
+
+
+class Twin(NamedTuple):
+    """The same work in another layout, with which pmat takes the place of the peers."""
+
+    name: str
+    make: Callable[[], Workload]
 
 
 @dataclass
@@ -64,14 +72,17 @@ class Contest:
     def wants(self, label: str) -> bool:
         return bool(self.only.search(label.replace("`", "")))
 
-    def run(self, label: str, make: Callable[[], Workload]) -> Outcome:
+    def run(self, label: str, make: Callable[[], Workload], twin: Twin | None = None) -> Outcome:
         """A wrong result of pmat's stops everything. A peer's is reported, and that peer is not timed."""
         workload, failed = make(), []
         try:
             entries = list(_checked_forms(self.ours, workload))
+            if twin:
+                forms = _checked_forms(self.ours, twin.make())
+                entries += [(twin.name, contender) for name, contender in forms if name == OURS]
         except WrongResult as error:
             raise WrongResult(f"{label}: {error}") from None
-        for peer in self.peers:
+        for peer in [] if twin else self.peers:
             try:
                 entries += list(_checked_forms(peer, workload)) if peer.offers(workload) else []
             except Exception as error:

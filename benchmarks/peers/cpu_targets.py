@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.peers import targets, workloads
-from benchmarks.peers.contest import Contest
+from benchmarks.peers.contest import Contest, Twin
 from benchmarks.peers.libraries import peer_names
 from benchmarks.peers.report import Sections, dimensions
 from benchmarks.peers.targets import Case, Target
@@ -24,15 +24,23 @@ def cases() -> Iterator[Case]:
         for shape in shapes:
             make = partial(workloads.softmax, axis, shape, dtype)
             yield Case(f"`softmax({axis})`, {dtype}, {dimensions(shape)}", make, [Target(speed)])
+    for dtype in ("float32", "float64"):
+        for shape in LARGE:  # JAX has no Fortran order, so its lines lie along memory.
+            make = partial(workloads.softmax, 1, shape, dtype, "F")
+            yield Case(f"`softmax(1)`, Fortran order, {dtype}, {dimensions(shape)}", make, [Target(1, "JAX")])
     for count in (100_003, 100_000):
         make = partial(workloads.logit_gradient, count)
-        yield Case(f"fused logit gradient, float64, {count:,} choosers", make, [Target(1.3)])
+        yield Case(f"fused logit gradient, float64, {count:,} choosers", make, [Target(3)])
     for shape in [(150_001, 101), (150_000, 100)]:
         make = partial(workloads.scatter_add, *shape)
         yield Case(f"scatter-add, float32, {dimensions(shape)}", make, [Target(1.2)])
     for count in (4001, 4096):
         make = partial(workloads.translations, count)
         yield Case(f"translations, float32, {count:,} images", make, [Target(1.3)])
+    for count in (4001, 4096):
+        make = partial(workloads.translated_columns, count, "C")
+        twin = Twin("pmat in Fortran order", partial(workloads.translated_columns, count, "F"))
+        yield Case(f"translations, C order, float32, {count:,} images", make, [Target(0.5)], twin)
     for kind in ("exp", "log", "add_col_vec", "divide_by_row"):
         for dtype in ("float32", "float64"):
             for shape in LARGE:
@@ -49,5 +57,5 @@ def cases() -> Iterator[Case]:
 
 def measure(contest: Contest) -> Sections:
     wanted = [case for case in cases() if contest.wants(f"target {case.label}")]
-    results = [(case, contest.run(case.label, case.make)) for case in wanted]
+    results = [(case, contest.run(case.label, case.make, case.twin)) for case in wanted]
     return targets.tables("cpu", results, peer_names("numpy"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from benchmarks.peers.contest import Outcome
+from benchmarks.peers.contest import Outcome, Twin
 from benchmarks.peers.report import Sections, duration, ratio, table, verdict
 from benchmarks.peers.workloads import Workload
 
@@ -21,6 +21,7 @@ class Case(NamedTuple):
     label: str
     make: Callable[[], Workload]
     targets: Sequence[Target]
+    twin: Twin | None = None
 
 
 def _target_row(label: str, outcome: Outcome, target: Target) -> list[str]:

@@ -132,3 +132,12 @@ def translations(count: int) -> Workload:
     expected = np.array(crops, np.float64)
     moved = 2 * expected.size * images.itemsize
     return Workload("translations", [images, down, across], expected.shape, expected, least_bytes=moved)
+
+
+def translated_columns(count: int, order: Order) -> Workload:
+    """The same with an image in each column, so that in C order the images lie side by side."""
+    batch = translations(count)
+    images, *offsets = batch.operands
+    columns, expected = (each.reshape(count, -1).T for each in (images, batch.expected))
+    operands = [np.asarray(columns, order=order), *offsets]
+    return Workload("translated_columns", operands, expected.shape, expected, least_bytes=batch.least_bytes)

@@ -88,10 +88,11 @@ def test_the_script_for_reproducible_mode_runs():
 
 
 def test_only_picks_workloads_from_each_part_of_the_cpu_run(peers):
-    only = r"target add.*4×4|sweep fused chain, Fortran order, 16×"
+    only = r"target add.*4×4|sweep fused chain, Fortran order, 16×|translations, C order.*4,096"
     output = output_of("-m", "benchmarks.peers", "--rounds=1", f"--only={only}", PYTHONPATH=peers)
     assert len(rows(output, "`add`")) == 3
     assert len(rows(output, "fused chain")) == 1
+    assert rows(output, "translations")[0][2].startswith("pmat in Fortran order, ")
 
 
 @pytest.mark.parametrize("only", ["target add, ", "sweep add"])

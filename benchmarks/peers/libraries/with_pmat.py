@@ -84,3 +84,6 @@ class Pmat(Library):
             return out
 
         return call
+
+    def translated_columns(self, out: PMAT, images: PMAT, down: PMAT, across: PMAT) -> Call:
+        return lambda: images.generate_translations(SOURCE_WIDTH, TARGET_WIDTH, down, across, out)
