@@ -8,7 +8,7 @@
 namespace pm {
 
 constexpr int images_in_group = 128;  // At most.
-constexpr int places_ahead = 8, staged_bytes = 8192;
+constexpr int places_ahead = 8, least_streamed = 512, staged_bytes = 8192;
 
 struct TranslateTable {
     Threads threads;
@@ -219,17 +219,22 @@ template <class Source, class Target> struct ImageGroup {
         }
     }
 
+    // Rows are streamed a few at a time, so that reading and writing overlap. What does not fill a line waits.
     template <Step S> PM_FN void copy_by_images() const {
-        alignas(cache_line) Stored<Target> stage[staged_bytes / sizeof(Target)];
-        const i64 rows_in_stage = staged_bytes / sizeof(Target) / target_row;
-        const bool streams = can_stream && S == Step::unit && table.streams && rows_in_stage > 0;
-        const i64 rows_at_once = streams ? rows_in_stage : crop.target_width;
+        alignas(cache_line) char stage[staged_bytes + 2 * cache_line];
+        const i64 row_bytes = target_row * sizeof(Target), height = crop.target_width;
+        const bool streams = can_stream && S == Step::unit && table.streams && row_bytes <= staged_bytes;
+        const i64 rows_at_once = streams ? ceil_div(least_streamed, row_bytes) : height;
         for (i64 image = 0; image < count; ++image) {
-            for (i64 first = 0; first < crop.target_width; first += rows_at_once) {
-                const i64 rows = smaller(rows_at_once, crop.target_width - first);
-                Stored<Target>* const start = out + target_offset(image, first, 0);
-                copy_rows<S>(image, first, rows, streams ? stage : start);
-                if (streams) stream_copy(start, stage, rows * target_row * sizeof(Target));
+            char* to = (char*)(out + target_offset(image, 0, 0));
+            for (i64 first = 0, waiting = 0; first < height; first += rows_at_once) {
+                const i64 rows = smaller(rows_at_once, height - first), held = waiting + rows * row_bytes;
+                copy_rows<S>(image, first, rows, (Stored<Target>*)(streams ? stage + waiting : to));
+                if (!streams) break;
+                waiting = first + rows < height ? (u64)(to + held) % cache_line : 0;
+                stream_copy(to, stage, held - waiting);
+                if (waiting) __builtin_memcpy(stage, stage + held - waiting, cache_line);
+                to += held - waiting;
             }
         }
         if (streams) finish_streaming();
