@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -117,7 +117,7 @@ def _checking(name: str, layout: Layout, shape: Shape, axis: int, from_end: bool
     extent = shape[axis]
     lowest = -extent * from_end
 
-    def complain(data: Any) -> None:
+    def complain(data: Any) -> NoReturn:
         values = tracing.untraced(wrap(data, layout).to_numpy).ravel().tolist()
         stray = next(index for index in values if not lowest <= index < extent)
         raise error(f"{name}: index {stray} is out of range for axis {axis} of shape {shape}")

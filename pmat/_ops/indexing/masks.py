@@ -91,7 +91,7 @@ def vector(name: str, x: PMAT, dtype: DType) -> PMAT:
 
 def count(name: str, mask: PMAT, known: int | None = None) -> int:
     """How many elements a mask keeps. Unless that is known, it is read back."""
-    return read_count(name, mask, _counter) if known is None else known  # type: ignore[no-any-return]
+    return read_count(name, mask, _counter) if known is None else known
 
 
 def _counter(mask: Layout) -> Finder:
