@@ -187,7 +187,8 @@ def scalar_converter(name: str, source: Promotable, dtype: DType) -> Callable[[A
     if not casts_as_numpy(np.dtype(source), dtype):
         return lambda value: quietly(cast, value, dtype)[()]
     is_exact = source is int and dtype.kind in "iu"
-    to_scalar: Callable[[Any], Any] = dtype.type if is_exact else partial(quietly, dtype.type)
+    make = partial(extension.to_scalar, dtype) if extension and isinstance(source, type) else dtype.type
+    to_scalar: Callable[[Any], Any] = make if is_exact else partial(quietly, make)
     # A double holds these exactly. NumPy takes Python's integers to float32 by way of one too.
     if extension and dtype.kind == "f" and (source is int or np.dtype(source).kind in "bf"):
         to_scalar = extension.to_float64 if dtype == FLOAT64 else extension.to_float32

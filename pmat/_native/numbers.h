@@ -25,6 +25,15 @@ static PyObject* to_float64(PyObject* module, PyObject* number) {
     return scalar;
 }
 
+// to_scalar(dtype, number) is `dtype.type(number)`, for a numeric dtype and one of Python's numbers.
+static PyObject* to_scalar(PyObject* module, PyObject* const* given, Py_ssize_t count) {
+    if (!takes("to_scalar", 2, count)) return NULL;
+    PyArray_Descr* dtype = (PyArray_Descr*)given[0];
+    npy_clongdouble value;
+    if (!PyArray_DescrCheck(given[0]) || !PyDataType_ISNUMBER(dtype)) return PyErr_BadArgument(), NULL;
+    return PyArray_Pack(dtype, &value, given[1]) < 0 ? NULL : PyArray_Scalar(&value, dtype, NULL);
+}
+
 // `ndarray.item` of an array with one element, without flushing.
 static PyObject* item(PyObject* module, PyObject* array) {
     if (!PyArray_Check(array) || PyArray_SIZE((PyArrayObject*)array) != 1) return PyErr_BadArgument(), NULL;
