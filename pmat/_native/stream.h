@@ -17,7 +17,8 @@ static PyObject* advance(PyObject* module, PyObject* const* given, Py_ssize_t co
     npy_uint64* const words = takes("advance", 2, count) ? words_of(given[0]) : NULL;
     if (!words) return NULL;
     const npy_uint64 spent = PyLong_AsUnsignedLongLong(given[1]);
-    if (PyErr_Occurred()) return PyErr_ExceptionMatches(PyExc_OverflowError) ? (PyErr_Clear(), Py_NewRef(Py_None)) : NULL;
+    if (PyErr_Occurred())
+        return PyErr_ExceptionMatches(PyExc_OverflowError) ? (PyErr_Clear(), Py_NewRef(Py_None)) : NULL;
 
     // An allocation may let another thread run, so all come before the position is read.
     PyObject* before = PyTuple_New(STREAM_WORDS);

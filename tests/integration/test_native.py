@@ -40,7 +40,14 @@ for side in (3, 300):
             results += fused({"x": x, "y": y}, 0.5).values()
     for result in results:
         digest.update(result.to_numpy().tobytes())
+rng = pmat.random.Generator(0)
+rng.state = {**rng.state, "position": 2**64 - 30}
+for scale in range(5):
+    digest.update(rng.normal(3, 1.0, scale / 2).tobytes() + rng.spawn(2)[1].uniform(2).tobytes())
 for call in 2 * [
+    lambda: rng.normal(5),
+    lambda: rng.spawn(2**64),
+    lambda: pmat.fuse(lambda: rng.normal(3, 0, -abs(x[0, 0])), replay=True)(),
     lambda: np.sum(x, dtype=object),
     lambda: np.sum(x, x, dtype=object),
     lambda: np.sum(x, out=np.empty(())),
@@ -54,7 +61,7 @@ for call in 2 * [
         digest.update(repr(error).encode())
     else:
         raise AssertionError
-print(digest.hexdigest(), pmat.memory_stats()["allocations"])
+print(digest.hexdigest(), pmat.memory_stats()["allocations"], rng)
 print(pmat._native.why_missing)
 """
 

@@ -79,14 +79,14 @@ def _draw_again(
     *parameters: Any,
 ) -> None:
     """A shortcut's step, which repeats a launch at the next positions."""
-    low, high, position = first = stream.reserve(name, state, count)
+    low, high, position = reserved = stream.reserve(name, state, count)
     try:
         if derive:
             low, high, position, *last = _scalars(derive, (low, high), int(position))
             parameters = (*parameters[: len(parameters) - len(last)], *last)
         launch(out, low, high, position, *parameters)
     except BaseException:
-        stream.refund(state, int(first[2]), count)
+        stream.refund(state, int(reserved[2]), count)
         raise
 
 

@@ -53,6 +53,7 @@ class _Sort(NamedOp):
         return Sort(operands[0], options.axis, out, *options[1:-1])
 
 
+@shortcut
 def ordered(
     name: str,
     x: Data,
