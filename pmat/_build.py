@@ -63,7 +63,7 @@ def _common(x: PMAT) -> None:
     x[pmat.zeros(4 * x.size, "int64")]
     mask = x > 0
     x[mask] = x[mask]
-    mask.nonzero()
+    mask.nonzero(), mask & mask, mask | mask, mask ^ mask, ~mask, pmat.logical_not(mask)
     x * mask, pmat.where(mask, x, x), pmat.where(mask, x, 3.5), pmat.where(mask, 3.5, x), x.clip(0, 1)
     (
         chained(x, x),

@@ -11,15 +11,21 @@ typedef struct {
     vectorcallfunc call;
     void (*kernel)(const void* table, const void* words);
     PyObject *form, *table, *dtypes;  // The first holds the others.
-    Py_ssize_t scratch_bytes;
+    Py_ssize_t scratch_bytes, box_words;
     int is_long;
 } Launcher;
 
-// An array travels as its address, and anything else as a value of `dtype`.
-static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype) {
+// An array travels as its address, and anything else as a value of `dtype`. A complex one may not fit, so the
+// word has the address of a box of two words, taken from `boxes`.
+static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype, npy_uint64** boxes) {
     *word = 0;
-    if (PyArray_CheckExact(value)) *word = (npy_uintp)PyArray_DATA((PyArrayObject*)value);
-    else if (Py_TYPE(value) == dtype->typeobj && PyDataType_ELSIZE(dtype) == sizeof *word)
+    if (PyArray_CheckExact(value)) return *word = (npy_uintp)PyArray_DATA((PyArrayObject*)value), 0;
+    if (PyDataType_ISCOMPLEX(dtype)) {
+        *word = (npy_uintp)*boxes;
+        word = *boxes;
+        *boxes += 2;
+    }
+    if (Py_TYPE(value) == dtype->typeobj && PyDataType_ELSIZE(dtype) == sizeof *word)
         memcpy(word, &PyArrayScalar_VAL(value, UInt64), sizeof *word);
     else if (Py_TYPE(value) == dtype->typeobj) PyArray_ScalarAsCtype(value, word);
     else return PyArray_Pack(dtype, word, value);
@@ -31,17 +37,17 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
     const Py_ssize_t count = PyTuple_GET_SIZE(self->dtypes);
     if (!takes("a launch", count, keywords ? -1 : PyVectorcall_NARGS(flagged_count))) return NULL;
 
-    // The arguments' words, the scratch's address, and then the scratch.
-    const Py_ssize_t bytes = 8 * (count + 1) + self->scratch_bytes;
+    // The arguments' words, the scratch's address, the boxes, and then the scratch.
+    const Py_ssize_t bytes = 8 * (count + 1 + self->box_words) + self->scratch_bytes;
     npy_uint64 nearby[64], *words = bytes <= (Py_ssize_t)sizeof nearby ? nearby : PyMem_RawMalloc(bytes);
     if (!words) return PyErr_NoMemory();
-    words[count] = (npy_uintp)(words + count + 1);
+    npy_uint64* boxes = words + count + 1;
+    words[count] = (npy_uintp)(boxes + self->box_words);
     FloatMode mode;
     stop_flushing(&mode);
     int status = 0;
     for (Py_ssize_t index = 0; index < count && status == 0; ++index)
-        status =
-            fill_word(words + index, given[index], (PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index));
+        status = fill_word(words + index, given[index], (PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index), &boxes);
 
     if (status == 0) {
         PyThreadState* thread = self->is_long ? PyEval_SaveThread() : NULL;
@@ -72,6 +78,8 @@ static PyObject* new_launcher(PyTypeObject* type, PyObject* arguments, PyObject*
     self->table = table;
     self->dtypes = dtypes;
     self->scratch_bytes = scratch_bytes;
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(dtypes); ++index)
+        self->box_words += 2 * PyDataType_ISCOMPLEX((PyArray_Descr*)PyTuple_GET_ITEM(dtypes, index));
     self->is_long = is_long;
     return (PyObject*)self;
 }

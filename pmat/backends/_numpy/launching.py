@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pmat._ir.dtypes import UINT64, DType, quietly
+from pmat._ir.dtypes import DType, quietly
 from pmat._ir.kernels import Launch
 from pmat._ir.memory import host_address
 from pmat._ir.program import Operand, Scalar
@@ -63,37 +63,30 @@ def launcher(
     scratch_bytes: int = 0,
 ) -> Launch:
     """The kernel's words are the operands' arguments, then the address of the scratch."""
-    boxed = {
-        slot: each.dtype
-        for slot, each in enumerate(operands)
-        if type(each) is Scalar and each.dtype.kind == "c"
-    }
-    if boxed:
-        addresses = [Scalar(UINT64) if slot in boxed else each for slot, each in enumerate(operands)]
-        return partial(_boxing, boxed, launcher(toolchain, kernel, size, table, addresses, scratch_bytes))
     fixed = _render.words([*toolchain.services, threads_for(toolchain, size), *table])
     if extension is None:
         return _python_launcher(kernel, fixed, operands, scratch_bytes)
     dtypes = tuple(operand.dtype for operand in operands)
-    return Native(address_of(kernel), fixed, dtypes, scratch_bytes, size).launch()
+    launch = Native(address_of(kernel), fixed, dtypes, scratch_bytes, size).launch()
+    return partial(launch) if any(map(_is_boxed, operands)) else launch  # A sequence's constants have no box.
 
 
-def _boxing(boxed: dict[int, DType], launch: Launch, *arguments: Any) -> object:
+def _is_boxed(operand: Operand) -> bool:
     """A complex scalar may not fit in a word, so it travels as an array does."""
-    passed = list(arguments)
-    for slot, dtype in boxed.items():
-        passed[slot] = np.array(passed[slot], dtype)
-    return launch(*passed)
+    return type(operand) is Scalar and operand.dtype.kind == "c"
 
 
 def _python_launcher(
     kernel: Callable[[bytes, bytes], None], table: bytes, operands: Sequence[Operand], scratch_bytes: int
 ) -> Launch:
-    pack = struct.Struct(f"={''.join(map(_render.word_format, operands))}Q").pack
+    formats = ("Q" if _is_boxed(each) else _render.word_format(each) for each in operands)
+    pack = struct.Struct(f"={''.join(formats)}Q").pack
 
     def launch(*arguments: Any) -> None:
         scratch = np.empty(scratch_bytes, np.uint8) if scratch_bytes else None
-        words = [host_address(each) if type(each) is np.ndarray else each for each in arguments]
+        pairs = zip(arguments, operands, strict=True)
+        passed = [np.array(each, operand.dtype) if _is_boxed(operand) else each for each, operand in pairs]
+        words = [host_address(each) if type(each) is np.ndarray else each for each in passed]
         kernel(table, pack(*words, 0 if scratch is None else host_address(scratch)))
 
     return partial(quietly, launch)
