@@ -16,6 +16,8 @@ from pmat._runtime import views
 
 # Past these a kernel runs short of registers, and takes too long to compile.
 _MOST_ARRAYS, _MOST_VALUES = 16, 160
+# A reduction is slow to compile, and one that shares no value with the others saves only a launch.
+_MOST_UNRELATED = 3
 
 
 class _Input(NamedTuple):
@@ -85,13 +87,16 @@ class Group:
                 raise _MisfitError
         self._check_overwrite(node, written)
 
-        values, walks = [], [(out, written)]
+        values, walks, known = [], [(out, written)], len(self._values)
         for operand, source in zip(task.operands, node.inputs, strict=True):
             if isinstance(source, Value):
                 walks.append((source.view, self._walk(source.view, shape)))
                 values.append(self._read(source, walks[-1][1]))
             else:
                 values.append(self._append(_Input(operand, source)))
+        is_unrelated = isinstance(work, LineWork) and values[0] >= known
+        if is_unrelated and sum(isinstance(x, Step) and x.reduces for x in self._values) >= _MOST_UNRELATED:
+            raise _MisfitError
         for step in work.steps:
             values.append(self._append(step._replace(arguments=tuple(values[a] for a in step.arguments))))
         if self._values[values[-1]].dtype != (dtype := out.layout.dtype):

@@ -147,6 +147,13 @@ def test_a_reduction_ends_its_kernel_only_if_its_lines_are_cut(r, cuts, names):
     assert r.names(r.map("b", a, r.total("sum", a)), cuts=cuts) == names
 
 
+def test_a_kernel_takes_few_reductions_unless_they_share_their_values(r):
+    assert r.names(*(r.total("sum", r.argument()) for _ in range(5))) == ["sum sum sum", "sum sum"]
+    r = Recording()
+    x = r.argument()
+    assert r.names(*(r.total("sum", x) for _ in range(5))) == ["sum sum sum sum sum"]
+
+
 def test_dead_nodes_go_and_what_they_ordered_stays_ordered(r):
     x, y = r.argument(), r.argument()
     read = r.opaque("read", r.opaque("slow", y), x)
