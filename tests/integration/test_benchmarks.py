@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.peers import checking, report
-from tests.processes import python
+from tests.processes import ROOT, python
 
 GPU_PEERS = ["-m", "benchmarks.peers", "--typ=cuda", "--log2-size=11", "--rounds=1", "--seconds=inf"]
 
@@ -85,6 +85,13 @@ def test_the_script_for_reproducible_mode_runs():
     )
     assert rows(output, "256×256 times")
     assert rows(output, "`inv`")
+
+
+def test_reductions_are_timed_against_another_checkouts(tmp_path):
+    script = "-m", "benchmarks.against"
+    output = output_of(*script, ROOT, r"--only=\(0\), float32, 4×4", "--rounds=1", PMAT_JIT="0")
+    assert [row[:2] for row in rows(output, "all")] == [["all", "2"]]
+    assert "is not a checkout of pmat" in python(*script, tmp_path).stderr
 
 
 def test_only_picks_workloads_from_each_part_of_the_cpu_run(peers):

@@ -1,0 +1,1 @@
+"""Reductions and scans on the CPU, beside those of another checkout."""
