@@ -72,6 +72,8 @@ SHAPES = [
     ((1, 33_100), (33_100, 1)),
     ((37, 531), (531, 1)),
     ((10, 531), (531, 1)),
+    ((6, 1100), (1100, 1)),
+    ((14, 9), (9, 11)),
     ((1, 1100), (1100, 37)),
     ((3, 5000), (5000, 1)),
     ((90, 1), (1, 20)),
@@ -124,6 +126,21 @@ def test_rows_that_lie_whole_pages_apart_have_it_too(dtype):
 def test_work_that_is_cut_into_tasks(path, shapes):
     x, y = (noise(shape, "float32") for shape in shapes)
     assert_has_the_order((PMAT(x) @ PMAT(y)).to_numpy(), x, y)
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(5, "float32"), (1100, "float32"), (150, "complex128")])
+def test_a_matrix_times_its_own_transpose_has_the_bits_of_two_copies(size, dtype):
+    """The CPU computes half of it."""
+    values = noise((size, 9), dtype)
+    with paths.entered(paths.COMPILED):
+        for x, out in ((PMAT(values), PMAT), (by_columns(values), by_columns)):
+            expected = (x @ x.copy().T).to_numpy()
+            assert_same_bits(x.dot(x.T, target=out(expected * np.nan)), expected)
+            old = noise(expected.shape, dtype)
+            assert_same_bits(x.dot(x.T, target=out(old.copy()), beta=1), expected + old)
+            assert_same_bits(x @ x[:-1].T, expected[:, :-1])
+        square = PMAT(values[:5, :5].copy())
+        assert_same_bits(square @ square, (square @ square.copy()).to_numpy())
 
 
 def test_a_gpu_block_adds_whole_sections_if_there_are_enough_tiles(cuda, monkeypatch):

@@ -16,7 +16,7 @@ from pmat.backends._render import template, type_name
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
 
-_HEADER = "cpu/ordered_matmul.h"
+_HEADER = "cpu/ordered_task.h"
 _ROW_STEP, _COLUMN_STEP_BYTES = 6, 256  # Whole tiles, at any vector width.
 _MOST_ROWS = 1026
 _FEWEST_IN_LINE = 8
@@ -81,5 +81,7 @@ def matmul(toolchain: Toolchain, work: Matmul) -> Launch:
     table = [by_tiles, *words, inner, *steps, *flattened([rows, columns]), height, width, span, room]
     table += [matrices, len(stack), *flattened(stack)]
     scratch = 64 + threads * room + (parts > 1) * parts * work.out.nbytes
-    kernel = toolchain.kernel(_HEADER, template("pm::ordered_matmul", type_name(work.out.dtype)))
+    kernel = toolchain.kernel(
+        "cpu/ordered_matmul.h", template("pm::ordered_matmul", type_name(work.out.dtype))
+    )
     return launcher(toolchain, kernel, size, table, work.operands, scratch)

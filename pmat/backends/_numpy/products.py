@@ -99,8 +99,9 @@ def _is_for_tiles(work: Matmul) -> bool:
 
 
 def _is_middling(work: Matmul) -> bool:
-    (rows, columns, inner), sides = work.sizes, sum(extent > 1 for extent in work.sizes[:2])
-    fewest = (_FEWEST_OF_VECTORS, _FEWEST_WITH_VECTOR, _FEWEST_OF_MATRICES)[sides]
+    rows, columns, inner = work.sizes
+    with_vector = _FEWEST_WITH_VECTOR if work.out.size > 1 else _FEWEST_OF_VECTORS
+    fewest = _FEWEST_OF_MATRICES if min(rows, columns) > 1 else with_vector
     is_large = rows * columns * inner > _MOST_OF_MATRICES and min(work.sizes) > _THIN
     return work.out.dtype.kind == "f" and work.out.size * inner > fewest and not is_large
 
