@@ -24,32 +24,24 @@ template <bool Multiplies, bool Squares, class T> struct BlockFold {
 
     // One block that is in the cache.
     static __attribute__((noinline)) f64 staged(const T* x, i64 count) {
-        return fold_lanes<f64>(count == block_length ? whole<false>(x) : partial(x, count), join);
+        return fold_lanes<f64>(count == block_length ? whole<false>(x) : partial<false>(x, count), join);
     }
 
     // Each block of some lines, which are `gap` apart. Exactly `interleaved_rows` lines are taken abreast, and so
-    // are the parts of one far piece. The lanes are folded last, so that one block can begin while another ends.
+    // are the parts of one far piece.
     template <bool Several>
     static __attribute__((noinline)) void all(const T* x, u64 length, i64 lines, i64 gap, f64* totals) {
         if (!Several) lines = 1;
-        const i64 blocks = length / block_length, rest = length % block_length;
-        const bool in_parts = Several && lines == 1 && length == far_piece;
-        const i64 done = in_parts || lines == interleaved_rows ? blocks : 0, turns = done * lines / interleaved_rows;
-        Wide lanes[most_folded];
-        for (i64 turn = 0; turn < turns; ++turn) {
-            abreast(x + turn * block_length, in_parts ? turns * block_length : gap, lanes + turn * lines,
-                    in_parts ? turns : 1);
-        }
+        constexpr int part = far_piece / interleaved_rows;
+        if (Several && lines == 1 && length == far_piece) return abreast(x, part, part, totals, 1, part / block_length);
+        if (lines == interleaved_rows) return abreast(x, length, gap, totals, lines, 1);
         for (i64 line = 0; line < lines; ++line, x += gap) {
-            const T* start = x + done * block_length;
-            Wide* next = lanes + done * lines + line;
-            for (i64 left = blocks - done; left > 0; --left, start += block_length, next += lines)
-                *next = whole<true>(start);
-            if (blocks > done) Run<const T, Step::unit>{start}.prefetch(block_length, rest);
-            if (rest) *next = partial(start, rest);
+            const T* start = x;
+            f64* next = totals + line;
+            for (i64 left = length / block_length; left > 0; --left, start += block_length, next += lines)
+                *next = fold_lanes<f64>(whole<true>(start), join);
+            if (const u64 rest = length % block_length) *next = fold_lanes<f64>(partial<true>(start, rest), join);
         }
-        for (i64 at = 0; at < (blocks + (rest != 0)) * lines; at = opaque(at + 1))
-            totals[at] = fold_lanes<f64>(lanes[at], join);
     }
 
     // Sets `to` to `from` joined with some rows of neighbouring lines, which are folded in halves.
@@ -77,24 +69,21 @@ private:
     // The processor reads ahead only where memory is touched in sequence, which halving does not do. So if it
     // `Fetches`, it asks for the next block meanwhile.
     template <bool Fetches> static PM_FN Wide whole(const T* x) {
-        constexpr int columns = 8, deep = block_length / 8 / columns, part = block_length / columns;
-        Run<const T, Step::unit> next{x};
-        int fetched = 0;
-        const auto column = [&](int first) PM_INLINE {
-            if (Fetches) next.prefetch(block_length + part * fetched++, part);
-            const auto leaf = [=](int row) PM_INLINE {
-                const T* const at = x + 4 * (first + row * columns);
-                return with_four(four(at, 4), at + block_length / 2);
-            };
-            return settled(in_halves<deep>(deep, leaf, join));
+        constexpr int pairs = block_length / 8, in_cache_line = cache_line / sizeof(T);
+        int done = 0;
+        const auto pair = [&](int first) PM_INLINE {
+            if (Fetches && done % in_cache_line == 0) __builtin_prefetch(x + block_length + done);
+            done += 8;
+            return settled(with_four(four(x + 4 * first, 4), x + 4 * (first + pairs)));
         };
-        return in_halves<columns>(columns, column, join);
+        return in_halves<pairs>(pairs, pair, join);
     }
 
-    static PM_FN Wide partial(const T* x, u64 count) {
+    template <bool Fetches> static PM_FN Wide partial(const T* x, u64 count) {
         struct Row { Wide a, b, c, d; };
         constexpr int width = sizeof(Row) / sizeof(f64);
         const auto row = [=](const T* at, i64 left) PM_INLINE {
+            if (Fetches) Run<const T, Step::unit>{at}.prefetch(block_length, width);
             return Row{four(at, left), four(at + 4, left - 4), four(at + 8, left - 8), four(at + 12, left - 12)};
         };
         const auto join_rows = [=](Row p, Row q) PM_INLINE {
@@ -107,21 +96,19 @@ private:
         return join(join(total.a, total.c), join(total.b, total.d));
     }
 
-    // A block of each of several lines, read in sequence at the price of storing its first half. Main memory
-    // delivers up to half as fast again in this way as to a prefetch.
-    static PM_FN void abreast(const T* x, i64 gap, Wide* lanes, i64 apart) {
-        constexpr int half = block_length / 8, together = cache_line / sizeof(T) / 4;
-        Wide held[interleaved_rows][half];
-        const auto for_each = [&](const T* from, auto body) PM_INLINE {
-            for (i64 first = 0; first < half; first = opaque(first + together), from += 4 * together) {
-                for (int line = 0; line < interleaved_rows; ++line)
-                    for (int at = 0; at < together; ++at) body(held[line][first + at], from + line * gap + 4 * at);
+    // Main memory delivers up to twice as fast when several distant lines are asked for in turn, a cache line each.
+    // So before each line's block, a share of every line's next one is fetched.
+    static PM_FN void abreast(const T* x, i64 length, i64 gap, f64* totals, i64 between_blocks, i64 between_lines) {
+        for (i64 first = 0; first < length; first += block_length, totals += between_blocks) {
+            const i64 count = smaller(block_length, length - first);
+            for (i64 line = 0, at = 0; line < interleaved_rows; line = opaque(line + 1)) {
+                for (; at * interleaved_rows < count * (line + 1); at += cache_line / sizeof(T)) {
+                    for (int each = 0; each < interleaved_rows; ++each)
+                        __builtin_prefetch(x + each * gap + first + block_length + at);
+                }
+                totals[line * between_lines] = staged(x + line * gap + first, count);
             }
-        };
-        for_each(x, [](Wide& place, const T* at) PM_INLINE { place = four(at, 4); });
-        for_each(x + 4 * half, [](Wide& place, const T* at) PM_INLINE { place = with_four(place, at); });
-        for (int line = 0; line < interleaved_rows; line = opaque(line + 1))
-            lanes[line * apart] = in_halves<half>(half, [&](int at) PM_INLINE { return held[line][at]; }, join);
+        }
     }
 
     static PM_FN Wide four(const T* at, i64 left) {

@@ -54,7 +54,7 @@ template <int Sides> struct Line {
 template <int Sides> struct LineTable {
     Threads threads;
     i64 bundle_width, bundles, bundles_in_axis, segments, segment_length, segment_stride;
-    i64 line_length, piece_length, inner, period, kept_rank, reduced_rank;
+    i64 line_length, piece_length, inner, period, as_one, kept_rank, reduced_rank;
     Axis<Sides> axes[];
 
     PM_FN const Axis<Sides>& between_lines() const { return axes[0]; }

@@ -12,8 +12,7 @@ void reduce(const void* fixed, const char* words) {
     const auto& table = *(const LineTable<3>*)fixed;
     void* const scratch = read_word<void*>(words, 3);
     const bool is_cut = table.segment_stride != 0;
-    const bool is_spread =
-        Along && R::rounds && table.line_length > block_length && table.bundle_width == interleaved_rows;
+    const bool is_spread = Along && R::rounds && table.bundle_width == interleaved_rows;
 
     const auto finish = [=](const Chunk<3>& bundle, i64 stride, i64 length, auto states) PM_INLINE {
         Stored<Target>* const out = read_word<Stored<Target>*>(words, 0) + bundle.at.of[1];
@@ -23,10 +22,9 @@ void reduce(const void* fixed, const char* words) {
         });
     };
 
-    table.threads.for_each(table.bundles * table.segments, [&](i64 task) {
-        const i64 segment = table.segments == 1 ? 0 : task / table.bundles;
-        Chunk<3> bundle = bundle_at(table, task - segment * table.bundles, is_spread);
-        const i64 gap = is_spread ? table.bundles_in_axis : 1;
+    using Room = Summaries<R, Along, Along ? widest_along : widest_bundle>;
+    const i64 gap = is_spread ? table.bundles_in_axis : 1;
+    const auto summarise = [&](Room& room, const Chunk<3>& bundle, i64 begin, i64 end) PM_INLINE {
         auto walk = table.line();
         auto source = Bundle<Source, Along, S>::open(table, words, 1, 0, bundle.at.of[0]);
         source.line_stride *= bundle.count > 1 ? gap : 0;
@@ -35,10 +33,32 @@ void reduce(const void* fixed, const char* words) {
             return Elements<Source, Along, S>{{source.data + at.of[0], source.row_stride, source.line_stride},
                                               at.of[1], step};
         };
-        Summaries<R, Along, Along ? widest_along : widest_bundle> summaries;
-        auto states = summaries.of(table.threads, walk, segment * table.segment_length,
-                                   table.end_of(segment), bundle.count, open);
-        if (!is_cut) return finish(bundle, table.between_lines().strides[1] * gap, table.line_length, states);
+        const i64 as_one = S == Step::unit ? table.as_one : 1;
+        return room.of(table.threads, walk, begin, end, bundle.count, open, 0, as_one);
+    };
+
+    // One line of flags is mostly decided before a thread could wake. Failing that, the segments after one that
+    // decides it are skipped.
+    const bool stops = Along && may_stop<R> && table.segment_stride == 1;
+    i64 last_needed = table.segments;
+    if constexpr (Along && may_stop<R>) {
+        Room room;
+        const auto states = summarise(room, {{}, 1}, 0, stops ? smaller(block_length, table.line_length) : 0);
+        if (is_decided<R>(*states.states, table.line())) return finish({{}, 1}, 0, table.line_length, states);
+    }
+
+    table.threads.for_each(table.bundles * table.segments, [&](i64 task) {
+        const i64 segment = table.segments == 1 ? 0 : task / table.bundles, begin = segment * table.segment_length;
+        const bool is_skipped = stops && segment > __atomic_load_n(&last_needed, __ATOMIC_RELAXED);
+        Chunk<3> bundle = bundle_at(table, task - segment * table.bundles, is_spread);
+        Room room;
+        auto states = summarise(room, bundle, begin, is_skipped ? begin : table.end_of(segment));
+        const i64 stride = table.between_lines().strides[1] * gap;
+        // Short lines take as long to finish as to add up, unless the compiler knows that they can be stored whole.
+        if (!Along && !is_costly<R> && !is_cut && stride == 1) return finish(bundle, 1, table.line_length, states);
+        if (!is_cut) return finish(bundle, stride, table.line_length, states);
+        if (stops && is_decided<R>(*states.states, table.line()))
+            __atomic_store_n(&last_needed, segment, __ATOMIC_RELAXED);
         auto partials = partials_of<State>(table, scratch, bundle, segment);
         states.copy_to(partials.data, partials.stride * gap, bundle.count);
     });

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/halving.h"
+#include "ops/counts.h"
 #include "ops/nan_extremes.h"
 #include "ops/reducers.h"
 
@@ -10,22 +11,30 @@ namespace pm {
 
 // Folds `term(0)` to `term(count - 1)` for a reducer that is exact.
 template <class R, class Term> PM_FN auto fold_in_lanes(i64 count, Term term) {
-    constexpr int lanes = sizeof(typename R::Total) <= 4 ? 32 : 16;
-    typename R::Total lane[lanes];
-    for (auto& total : lane) total = R::no_total();
-    i64 done = 0;
-    for (; done + lanes <= count; done += lanes) {
+    if constexpr (!is_float<typename R::Total> && !multiplies<R>) {
+        // The compiler may reorder these by itself, and then keeps the lanes in a register.
+        auto total = R::no_total();
         PM_VECTORISE
-        _Pragma("GCC unroll 1")
-        for (int index = 0; index < lanes; ++index) lane[index] = R::join(lane[index], term(done + index));
+        for (i64 index = 0; index < count; ++index) total = R::join(term(index), total);
+        return total;
+    } else {
+        constexpr int lanes = sizeof(typename R::Total) <= 4 ? 32 : 16;
+        typename R::Total lane[lanes];
+        for (auto& total : lane) total = R::no_total();
+        i64 done = 0;
+        for (; done + lanes <= count; done += lanes) {
+            PM_VECTORISE
+            _Pragma("GCC unroll 1")
+            for (int index = 0; index < lanes; ++index) lane[index] = R::join(lane[index], term(done + index));
+        }
+        PM_VECTORISE
+        for (i64 index = 0; index < count - done; ++index) lane[index] = R::join(lane[index], term(done + index));
+        _Pragma("GCC unroll 5")
+        for (int half = lanes / 2; half > 0; half /= 2) {
+            for (int index = 0; index < half; ++index) lane[index] = R::join(lane[index], lane[index + half]);
+        }
+        return lane[0];
     }
-    PM_VECTORISE
-    for (i64 index = 0; index < count - done; ++index) lane[index] = R::join(lane[index], term(done + index));
-    _Pragma("GCC unroll 5")
-    for (int half = lanes / 2; half > 0; half /= 2) {
-        for (int index = 0; index < half; ++index) lane[index] = R::join(lane[index], lane[index + half]);
-    }
-    return lane[0];
 }
 
 // Folds a block in halves for any reducer, in few instructions.
@@ -57,17 +66,13 @@ template <bool Highest, class T> struct ExtremeSearch {
     PM_FN ExtremeSearch(const T* x, i64 count) : best(load<V>(x)) {
         const auto better = [](auto a, auto b)
                                 PM_INLINE { return Highest ? (a > b ? a : b) : (a < b ? a : b); };
-        Mask unordered{};
+        V sum{};  // It shows a NaN. Opposite infinities raise a false alarm, which costs only time.
         const auto take = [&](i64 at, i64 last) PM_INLINE {
             const auto part = [&](i64 number)
                                   PM_INLINE { return load<V>(x + at + smaller(number * lanes, last)); };
             const V a = part(0), b = part(1), c = part(2), d = part(3);
             const V top = better(better(a, b), better(c, d));
-            if constexpr (is_float<T>) {
-                // Opposite infinities raise a false alarm, which costs only time.
-                const V sum = (a + b) + (c + d);
-                unordered |= sum != sum;
-            }
+            if constexpr (is_float<T>) sum += (a + b) + (c + d);
             if constexpr (sizeof(T) >= 4)
                 first_group = (Highest ? top > best : top < best) ? Mask{} + (Index)at : first_group;
             best = better(top, best);
@@ -76,7 +81,7 @@ template <bool Highest, class T> struct ExtremeSearch {
         // The last group, and the vectors of a short one, overlap what came before.
         take(count - smaller(count, group), smaller(count, group) - lanes);
         extreme = fold_lanes<T>(best, better);
-        has_nan = fold_lanes<i64>((Vector<i64>)unordered, [](auto a, auto b) PM_INLINE { return a | b; });
+        has_nan = fold_lanes<i64>((Vector<i64>)(sum != sum), [](auto a, auto b) PM_INLINE { return a | b; });
     }
 
     PM_FN i64 position(const T* x, i64 count) const {
@@ -92,6 +97,27 @@ template <bool Highest, class T> struct ExtremeSearch {
     }
 };
 
+// The place of the first flag that is `Wanted`, or else `count`. It reads little beyond that.
+template <bool Wanted> PM_FN i64 first_flag(const u8* flags, i64 count) {
+    using Bytes = Vector<u8>;
+    constexpr int lanes = sizeof(Bytes), together = 8;
+    const auto lack_it = [=](i64 first, int vectors) PM_INLINE {
+        Bytes best = load<Bytes>(flags + first);
+        for (int part = 1; part < vectors; ++part) {
+            const Bytes more = load<Bytes>(flags + first + part * lanes);
+            best = Wanted ? best | more : least_of_lanes(best, more);
+        }
+        const auto found = (Vector<u64>)(Wanted ? best : (Bytes)(best == 0));
+        return fold_lanes<u64>(found, [](auto a, auto b) PM_INLINE { return a | b; }) == 0;
+    };
+    i64 at = 0;
+    while (at + together * lanes <= count && lack_it(at, together)) at += together * lanes;
+    while (at + lanes <= count && lack_it(at, 1)) at += lanes;
+    if (at + lanes > count && count >= lanes && lack_it(count - lanes, 1)) return count;
+    while (at < count && (flags[at] != 0) != Wanted) ++at;
+    return at;
+}
+
 template <class Ranking> constexpr bool seeks_highest = is_same<Ranking, Highest<typename Ranking::Value>>;
 
 // `summary(x, count, first position, step between positions)` gives the state of neighbouring elements.
@@ -103,12 +129,47 @@ template <class Ranking, class T> struct SimdReducer<Extreme<Ranking, T>, T> {
         using Simd = ExtremeSearch<seeks_highest<Ranking>, Stored<T>>;
         if (count >= Simd::lanes) {
             const Simd search(x, count);
-            if (!is_float<T> || (!search.has_nan && search.extreme != 0)) return (T)search.extreme;
+            if (!is_float<T> || (!search.has_nan && search.extreme != 0)) return search.extreme;
         }
         using R = Extreme<Ranking, T>;
         return fold_in_lanes<R>(count, [&](i64 at) { return R::term(x[at], {}, 0); });
     }
 };
+
+template <class Ranking> struct SimdReducer<Extreme<Ranking, bool>, bool> {
+    static constexpr bool exists = true, wanted = seeks_highest<Ranking>;
+    static PM_FN u8 summary(const u8* x, i64 count, i64, i64) {
+        return (first_flag<wanted>(x, count) < count) == wanted;
+    }
+};
+
+template <class Ranking, class Index> struct SimdReducer<Position<Ranking, Index>, bool> {
+    static constexpr bool exists = true, wanted = seeks_highest<Ranking>;
+    static PM_FN typename Position<Ranking, Index>::State summary(const u8* x, i64 count, i64 first, i64 step) {
+        const i64 at = first_flag<wanted>(x, count);
+        return {(at < count) == wanted, (Index)(at < count ? first + at * step : first)};
+    }
+};
+
+template <> struct SimdReducer<CountNonzero<bool>, bool> {
+    static constexpr bool exists = true;
+    static PM_FN i64 summary(const u8* x, i64 count, i64, i64) {
+        using Bytes = Vector<u8>;
+        constexpr int lanes = sizeof(Bytes), most_in_byte = 255;
+        i64 zeros = 0, at = 0;
+        while (at + lanes <= count) {
+            Bytes in_lanes{};
+            _Pragma("GCC unroll 4")
+            for (i64 left = smaller((count - at) / lanes, most_in_byte); left > 0; --left, at += lanes)
+                in_lanes -= (Bytes)(load<Bytes>(x + at) == 0);
+            const auto pairs = (Vector<u16>)in_lanes;
+            zeros += fold_lanes<u16>((pairs & 255) + (pairs >> 8), [](auto a, auto b) PM_INLINE { return a + b; });
+        }
+        for (; at < count; ++at) zeros += x[at] == 0;
+        return count - zeros;
+    }
+};
+template <> struct SimdReducer<ShareOfTrue, bool> : SimdReducer<CountNonzero<bool>, bool> {};
 
 template <template <class> class Ranking, class T> struct SimdReducer<NanExtreme<Ranking, T>, T> {
     static constexpr bool exists = true;

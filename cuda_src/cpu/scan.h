@@ -144,6 +144,7 @@ void scan(const void* fixed, const char* words) {
             scan_running<R, Target, widest>(table.threads, rows, lines, out, value);
         } else {
             Line<3> walk{nullptr, 1, table.piece_length, 0, 1};
+            const i64 as_one = !Along && S == Step::unit ? table.as_one : 1;
             Value peaks[widest], scales[widest];
             Summaries<typename R::Peaks, Along, widest> of_peaks;
             const auto elements = [=](auto bundle, auto type) PM_INLINE {
@@ -152,17 +153,23 @@ void scan(const void* fixed, const char* words) {
                         {&bundle(first, 0), bundle.row_stride, bundle.line_stride}};
                 };
             };
-            of_peaks.of(table.threads, walk, 0, rows, lines, elements(source, Source()))
+            of_peaks.of(table.threads, walk, 0, rows, lines, elements(source, Source()), 0, as_one)
                 .for_each(lines, [&](i64 line, Value peak) PM_INLINE { peaks[line] = peak; });
+            repeat_for_rows(peaks, lines, as_one);
 
             // The target holds the weights until their total is known, which saves computing each exp twice.
             constexpr bool keeps = is_same<typename R::Totals, PlainSum<Target>>;
             auto relative = [&](i64 row, i64 line) PM_INLINE { return R::relative(value(row, line), peaks[line]); };
-            if constexpr (keeps && Along) weigh<R>(out.from(0), source.from(0), peaks, rows, lines);
+            const auto lines_from = [&](i64 row) PM_INLINE { return smaller(as_one, rows - row) * lines; };
+            if constexpr (keeps) {
+                if (Along) weigh<R>(out.from(0), source.from(0), peaks, rows, lines);
+                for (i64 first = 0; as_one > 1 && first < rows; first += as_one)
+                    weigh<R>(out.from(first), source.from(first), peaks, 1, lines_from(first));
+            }
             auto open = [&](i64 first, i64) PM_INLINE {
                 if constexpr (keeps) {
-                    // Across lines each row is opened once, and added while it is still in the first cache.
-                    if (!Along) weigh<R>(out.from(first), source.from(first), peaks, 1, lines);
+                    // A long row is opened once, and added while it is still in the first cache.
+                    if (!Along && as_one == 1) weigh<R>(out.from(first), source.from(first), peaks, 1, lines);
                     return elements(out, Target())(first, 0);
                 } else {
                     return [&, first](i64 row, i64 line) PM_INLINE { return relative(first + row, line); };
@@ -173,13 +180,14 @@ void scan(const void* fixed, const char* words) {
                 if (keeps) out.from(row).prefetch(lines);
             };
             Summaries<typename R::Totals, Along, widest> of_totals;
-            of_totals.of(table.threads, walk, 0, rows, lines, Fetching{open, fetch})
+            of_totals.of(table.threads, walk, 0, rows, lines, Fetching{open, fetch}, 0, as_one)
                 .for_each(lines, [&](i64 line, auto total) PM_INLINE { scales[line] = R::scale(peaks[line], total); });
+            repeat_for_rows(scales, lines, as_one);
             // Across lines the last rows come first, since those are still in the cache.
             const bool is_far = !Along && rows * lines * sizeof(Target) > workspace_bytes;
-            for (i64 first = Along ? 0 : rows - 1; first >= 0; --first) {
-                if (is_far && first > 0) out.from(first - 1).prefetch(lines);
-                for_each_element<Along>(Along ? rows : 1, lines, [&](i64 row, i64 line) PM_INLINE {
+            for (i64 first = Along ? 0 : (rows - 1) & -as_one; first >= 0; first -= as_one) {
+                if (is_far && first > 0) out.from(first - as_one).prefetch(as_one * lines);
+                for_each_element<Along>(Along ? rows : 1, lines_from(first), [&](i64 row, i64 line) PM_INLINE {
                     const Value term = keeps ? (Value)out(first + row, line) : relative(first + row, line);
                     out(first + row, line) = cast<Target>(R::emit(term, scales[line]));
                 });

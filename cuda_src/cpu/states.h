@@ -73,6 +73,16 @@ template <class R, bool MayDefer = false> struct States {
     }
 };
 
+template <class R>
+constexpr bool may_stop = is_same<typename R::Value, bool> && (is_search<R> || is_same<typename R::State, u8>);
+
+// Whether nothing that is walked later can change the state of a line of flags. A parity is never decided.
+template <class R, class Walk> PM_FN bool is_decided(typename R::State state, const Walk& walk) {
+    if constexpr (!may_stop<R>) return false;
+    else if constexpr (is_search<R>) return walk.rank == 1 && state.extreme != R::empty().extreme;
+    else return state != R::empty() && R::merge(state, state) == state;
+}
+
 template <class R> constexpr bool may_defer = R::may_rescale && !R::has_pivot;
 
 // Asking this of all totals at once leaves the usual loops free of branches.

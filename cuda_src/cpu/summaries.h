@@ -17,6 +17,9 @@ constexpr int cache_bytes = 131072;
 constexpr int summary_bytes = 393216;
 static_assert(cache_bytes + summary_bytes <= workspace_bytes);
 
+// Short rows that lie end to end are taken several as one row of at most so many elements.
+constexpr int longest_as_one = 512;
+
 constexpr int most_fetched = 128;  // Lines. The processor finds longer rows by itself.
 
 // Values that have to be computed or gathered are stored first, so many at a time.
@@ -52,12 +55,13 @@ template <class T, bool Along, Step S> struct Direct<Elements<T, Along, S>> {
 
 // Merges a run of one line into its state, for a reducer that is exact.
 template <class R, class Values>
-PM_FN void merge_run(typename R::State& state, i64 count, i64 line, const Values& values) {
+PM_FN void merge_run(typename R::State& state, bool is_first, i64 count, i64 line, const Values& values) {
     using D = Direct<Values>;
     if constexpr (D::is_dense && SimdReducer<R, typename D::Type>::exists) {
         const auto* const x = values.data + line * values.line_stride;
-        state = R::merge(state,
-                         SimdReducer<R, typename D::Type>::summary(x, count, values.position, values.step));
+        using Simd = SimdReducer<R, typename D::Type>;
+        const typename R::State found = Simd::summary(x, count, values.position, values.step);
+        state = is_first ? found : R::merge(state, found);
     } else {
         const auto value = [&](i64 row) PM_INLINE { return (typename R::Value)values(row, line); };
         typename R::Pivot pivot = {};
@@ -65,7 +69,8 @@ PM_FN void merge_run(typename R::State& state, i64 count, i64 line, const Values
             using P = typename R::Pivots;
             pivot = fold_in_lanes<P>(count, [&](i64 row) PM_INLINE { return P::term(value(row), {}, 0); });
             // Most runs hold no new extreme, and need no second pass.
-            if (D::position(values, 0) > state.position && !R::may_improve(state, pivot)) return;
+            const bool loses_a_tie = D::position(values, 0) > state.position;
+            if (!R::may_improve(state, pivot) && (loses_a_tie || R::may_improve({pivot}, state.extreme))) return;
         }
         const auto term = [&](i64 row)
                               PM_INLINE { return R::term(value(row), pivot, D::position(values, row)); };
@@ -83,13 +88,10 @@ PM_FN void summarise_runs(Line<Sides> walk, i64 begin, i64 end, i64 lines, typen
         const i64 last = smaller(first + walk.piece_length, end);
         walk.for_each_run(first, last, [&](i64 index, i64 count) PM_INLINE {
             auto values = open(index, place);
-            for (i64 line = 0; line < lines; ++line) merge_run<R>(states[line], count, line, values);
+            for (i64 line = 0; line < lines; ++line) merge_run<R>(states[line], place == 0, count, line, values);
             place += count;
         });
-        if constexpr (is_same<typename R::Value, bool> && is_same<typename R::State, u8>) {
-            // `any` or `all` is decided, but a parity never is.
-            if (lines == 1 && *states != R::empty() && R::merge(*states, *states) == *states) return;
-        }
+        if (lines == 1 && is_decided<R>(*states, walk)) return;
     }
 }
 
@@ -213,7 +215,7 @@ PM_FN void join_rows(typename R::Total* to, const typename R::Total* from, i64 l
 // The totals of one block of each line. `row(number)` gives a row's terms, as a function of the line or
 // else by their address. Taking `Rows` of them at once spares the totals that much traffic.
 template <class R, int Rows, class Row>
-PM_FN const typename R::Total* fold_across(i64 rows, i64 lines, void* room, Row row) {
+PM_FN typename R::Total* fold_across(i64 rows, i64 lines, void* room, Row row) {
     auto* const nothing = (typename R::Total*)room;
     for (i64 line = 0; line < lines; ++line) nothing[line] = R::no_total();
     if constexpr (!R::rounds) {
@@ -237,32 +239,62 @@ PM_FN const typename R::Total* fold_across(i64 rows, i64 lines, void* room, Row 
     }
 }
 
+// The same where each `row` runs on through `as_one` rows. That is a power of two, so halving joins those last.
+template <class R, int Rows, class Row>
+PM_FN const typename R::Total* fold_as_one(i64 rows, i64 lines, i64 as_one, void* room, Row row) {
+    auto* const totals = fold_across<R, Rows>(rows / as_one, lines * as_one, room, [&](i64 number) PM_INLINE {
+        return row(number * as_one);
+    });
+    for (i64 half = as_one / 2; half > 0; half /= 2) {
+        PM_VECTORISE
+        for (i64 at = 0; at < half * lines; ++at) totals[at] = R::join(totals[at], totals[at + half * lines]);
+    }
+    return totals;
+}
+
+// Gives each of the rows that are taken as one its own copy.
+template <class T> PM_FN void repeat_for_rows(T* of_lines, i64 lines, i64 as_one) {
+    for (i64 done = 1; done < as_one; done *= 2)
+        __builtin_memcpy(of_lines + done * lines, of_lines, done * lines * sizeof(T));
+}
+
 // For each line, a total of 16 bytes for each halving of a block, and for nothing.
 constexpr int fold_bytes_each = 128;
 
 template <class R, int Widest, int Sides, class Open>
-PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 end, i64 lines, char* room,
-                                          const Open& open) {
+PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 end, i64 lines,
+                                               i64 most_as_one, char* room, const Open& open) {
     using Value = typename R::Value;
     using D = Direct<decltype(open(0, 0))>;
     constexpr bool has_row_kernel = folds_floats<R> || (multiplies<R> && is_complex<Value>);
     constexpr bool is_plain = D::is_dense && is_same<typename D::Type, Value> && has_row_kernel;
     constexpr bool is_cheap = D::exists && (R::rounds ? !is_costly<R> : is_same<R, Peak<Value>>);
     constexpr int together = is_plain ? 8 : is_cheap ? 4 : 2;
-    Tree<typename R::State, R::rounds> tree{(typename R::State*)(room + lines * fold_bytes_each), lines};
+    Tree<typename R::State, R::rounds> tree{(typename R::State*)(room + most_as_one * lines * fold_bytes_each), lines};
     for (i64 line = 0; begin >= end && line < lines; ++line) tree.root[line] = R::empty();
+
+    // For a search, how far beyond the position of a long row's start each of its elements lies.
+    typename R::Total beyond[is_search<R> ? Widest : 1];
+    if constexpr (is_search<R>) {
+        for (i64 row = 0; row < most_as_one; ++row)
+            for (i64 line = 0; line < lines; ++line) beyond[row * lines + line] = row * open(0, 0).step;
+    }
 
     const i64 piece = R::rounds ? block_length : walk.piece_length;
     for (i64 first = begin; first < end; first += piece) {
         const i64 rows = smaller(piece, end - first);
+        i64 as_one = most_as_one;
+        while (as_one > 1 && (rows & (as_one - 1) || rows < together * as_one)) as_one /= 2;
         const auto open_row = [&](i64 row)
                                   PM_INLINE { return open(first + row, (first + row - begin) * lines); };
         // The processor cannot read ahead of short rows that are taken out of order, so each fetches one of
         // the next block.
-        i64 unfetched = R::rounds && lines <= most_fetched ? first + rows : end;
+        i64 unfetched = R::rounds && as_one * lines <= most_fetched ? first + rows : end;
         const auto take_row = [&](i64 row) PM_INLINE {
-            if (R::rounds && unfetched < smaller(first + 2 * piece, end))
-                fetch_row(open, unfetched++, lines);
+            if (R::rounds && unfetched < smaller(first + 2 * piece, end)) {
+                fetch_row(open, unfetched, as_one * lines);
+                unfetched += as_one;
+            }
             return open_row(row);
         };
         typename R::Pivot pivots[R::has_pivot ? Widest : 1];
@@ -270,18 +302,20 @@ PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 
                                PM_INLINE { return R::has_pivot ? pivots[line] : typename R::Pivot(); };
         if constexpr (R::has_pivot) {
             using P = typename R::Pivots;
-            const auto* const folded = fold_across<P, together>(rows, lines, room, [&](i64 row) PM_INLINE {
+            const auto* const folded = fold_as_one<P, together>(rows, lines, as_one, room, [&](i64 row) PM_INLINE {
                 return [x = take_row(row)](i64 line) PM_INLINE { return P::term((Value)x(0, line), {}, 0); };
             });
             for (i64 line = 0; line < lines; ++line) pivots[line] = R::pivot(folded[line], rows);
+            repeat_for_rows(pivots, lines, as_one);
         }
-        const auto* const totals = fold_across<R, together>(rows, lines, room, [&](i64 row) PM_INLINE {
+        const auto* const totals = fold_as_one<R, together>(rows, lines, as_one, room, [&](i64 row) PM_INLINE {
             auto x = take_row(row);
             if constexpr (is_plain) {
                 return x.data;
             } else {
                 return [&, x](i64 line) PM_INLINE {
-                    return R::term((Value)x(0, line), pivot(line), D::position(x, 0));
+                    if constexpr (!is_search<R>) return R::term((Value)x(0, line), pivot(line), 0);
+                    else return R::term((Value)x(0, line), pivot(line), (typename R::Total)x.position + beyond[line]);
                 };
             }
         });
@@ -308,10 +342,11 @@ template <class R, bool Along, int Widest> struct Summaries {
     f64 totals[Along && Widest > 1 ? most_folded : most_blocks];
 
     // Over the elements from `begin` to `end`. If the reducer rounds, that is a power of two of whole blocks,
-    // or what the line has left. The first `reserved` bytes of the workspace are not touched.
+    // or what the line has left. The first `reserved` bytes of the workspace are not touched. Across lines,
+    // what `open` gives may be read on through `as_one` rows.
     template <int Sides, class Open>
     PM_FN auto of(const Threads& threads, Line<Sides> walk, i64 begin, i64 end, i64 lines, const Open& open,
-                  i64 reserved = 0) {
+                  i64 reserved = 0, i64 as_one = 1) {
         if constexpr (Along && R::rounds) {
             return summarise_blocks<R, Widest>(threads, walk, begin, end, lines, own, totals, open);
         } else if constexpr (Along) {
@@ -319,7 +354,7 @@ template <class R, bool Along, int Widest> struct Summaries {
             return States<R>{own};
         } else {
             char* const room = (char*)threads.workspace() + reserved;
-            return summarise_across<R, Widest>(walk, begin, end, lines, room, open);
+            return summarise_across<R, Widest>(walk, begin, end, lines, as_one, room, open);
         }
     }
 };

@@ -50,6 +50,17 @@ def test_the_first_extreme_is_found_in_every_place(name, dtype):
         assert getattr(PMAT(values), name)().item() == place
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_the_first_extreme_is_found_when_memory_is_not_walked_in_order(dtype):
+    """Short rows are taken several as one, and Fortran order row by row within each piece."""
+    for shape in ((64, 2), (1001, 3), (9000, 10), (300, 40)):
+        values = harness.generator(shape).integers(0, shape[0] // 2, shape).astype(dtype)
+        for _ in range(2):
+            assert_same_bits(PMAT(values).argmax(0), values.argmax(0))
+            assert PMAT(values).T.argmax().item() == values.T.argmax()
+            values[[5, -9], [1, 0]] = np.nan if dtype == "float64" else shape[0]
+
+
 @pytest.mark.parametrize(("name", "dtype", "sign"), [("max", "float64", 1), ("min", "float32", -1)])
 def test_extremes_honour_nan_and_zeros_in_every_place(name, dtype, sign):
     for length in (8, 19, 31, 32, 45, 100):
@@ -63,10 +74,36 @@ def test_any_and_all_see_every_place_and_every_true_byte():
         lone = planted(length, "uint8", 0, 2, 0).view(bool)
         assert_same_bits(PMAT(lone, copy=False).any(1), np.ones(length, bool))
         assert_same_bits(PMAT(~lone).all(1), np.zeros(length, bool))
-    for place in (0, 16_384, 299_999):
+    for place in (0, 16_384, 32_768, 299_999):
         lone = np.arange(300_000) == place
         assert (PMAT(lone).any().item(), PMAT(~lone).all().item()) == (True, False)
     assert (pmat.zeros(300_000, bool).any().item(), pmat.ones(300_000, bool).all().item()) == (False, True)
+
+
+@pytest.mark.parametrize(("position", "truth", "rare"), [("argmax", "any", 128), ("argmin", "all", 0)])
+def test_a_mask_is_decided_by_its_first_rare_flag(position, truth, rare):
+    """The longest line is cut into segments, of which those after a decision are skipped."""
+    for length in (5, 32, 45, 256, 300):
+        flags = planted(length, "uint8", 128 - rare, rare, rare)
+        assert_same_bits(
+            getattr(PMAT(flags.view(bool), copy=False), position)(1), getattr(flags, position)(1)
+        )
+    for places in ([], [0], [255, 256], [256], [300_000, 300_001, 599_999], [599_999]):
+        flags = np.full((1000, 600), not rare)
+        flags.flat[places] = rare
+        for mask in (PMAT(flags), PMAT(np.asfortranarray(flags))):
+            for name in (position, truth):
+                assert getattr(mask, name)().item() == getattr(flags, name)()
+    # In Fortran order, the flag that comes first in memory is not the first.
+    flags.flat[[599, 600]] = rare
+    assert getattr(PMAT(np.asfortranarray(flags)), position)().item() == 599
+
+
+def test_counts_of_flags_do_not_wrap_round():
+    for length in (31, 33, 8160, 8200, 70_001):
+        for share in (0, 0.5, 1):
+            flags = harness.generator(length).random((3, length)) < share
+            assert_same_bits(PMAT((flags * np.uint8(2)).view(bool), copy=False).sum(1), flags.sum(1))
 
 
 def test_rows_summed_abreast_take_each_element_once():

@@ -118,6 +118,19 @@ def test_short_rows_in_fortran_order_follow_it(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_short_rows_that_lie_end_to_end_follow_it(dtype):
+    """The CPU takes as many of them for one as divide a block's rows."""
+    for shape in ((32, 2), (1001, 3), (600, 10), (280, 256), (9000, 9)):
+        x = values_for("sum", shape, dtype)
+        with paths.entered(paths.COMPILED):
+            assert_same_bits(PMAT(x).sum(0), defined("sum", x, (0,)))
+            x[-1, 0] = np.finfo(dtype).max / 2
+            for name in ("sum", "max", "var", "softmax", "log_softmax", "logsumexp"):
+                by_rows, by_columns = (getattr(PMAT(x.copy(order)), name)(0) for order in "CF")
+                assert_same_bits(by_rows, by_columns.to_numpy())
+
+
 @pytest.mark.parametrize(
     ("shape", "axes"), [((37, 600), (0, 1)), ((3000, 3), (0, 1)), ((5, 40, 512), (0, 2))]
 )
@@ -204,7 +217,7 @@ def test_threads_and_teams_of_any_size_agree(name, replanned, monkeypatch):
 def test_rows_follow_it_in_the_cache_and_beyond(name, dtype, cache_bytes, replanned, monkeypatch):
     """The CPU takes many rows one after the other, or else four distant ones abreast."""
     monkeypatch.setattr(lines, "_IN_CACHE", cache_bytes)
-    for shape in ((70, 300), (19, 1024), (9, 2600), (8, 17_000), (1, 40_001)):
+    for shape in ((13, 150), (70, 300), (19, 1024), (9, 2600), (8, 17_000), (1, 40_001)):
         x = values_for(name, shape, dtype)
         with paths.entered(paths.COMPILED):
             assert_same_bits(getattr(pmat, name)(PMAT(x), axis=1).to_numpy(), defined(name, x, (1,)))

@@ -6,7 +6,9 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from pmat._ir import headers, ordering
+from pmat._ir.dtypes import BOOL
 from pmat._ir.kernels import Launch, LineWork, Segments
+from pmat._ir.layout import Layout
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, Lines, Rows, ceil_div, next_power_of_two
 from pmat.backends._numpy.kernels import SHORT, flattened, step_kind
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 _PIECE_ALONG, _PIECE_ACROSS = 4096, 64  # Both keep an exact reducer's piece in cache for a second pass.
 _BUNDLE_ALONG = 1 << 13  # Elements.
 _IN_CACHE = 16 << 20  # Bytes.
+_SHORTEST_FAR = 512  # Bytes. A bundle of a few shorter lines takes longer to find than to read.
 _TASKS_EACH = 8  # For each thread, so that all end at about the same time.
 _FEWEST_IN_TASK = ELEMENTS_FOR_EACH_THREAD * 3 // 4
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 20
@@ -38,6 +41,8 @@ class _Walk(NamedTuple):
     along: bool
     inner: int
     """Which of the reduced axes a tight loop would walk."""
+    as_one: int = 1
+    """How many rows a bundle of all the lines may take as one."""
 
     @property
     def vectorised(self) -> Axis:
@@ -66,7 +71,8 @@ class _Walk(NamedTuple):
             stride,
             self.lines.length,
         ]
-        return [*words, piece, self.inner, period, len(kept), len(reduced), *flattened([*kept, *reduced])]
+        words += [piece, self.inner, period, self.as_one if width == kept[0].extent else 1]
+        return [*words, len(kept), len(reduced), *flattened([*kept, *reduced])]
 
 
 def walk_of(lines: Lines, shortest_along: int = 2 * SHORT) -> _Walk:
@@ -85,6 +91,16 @@ def walk_of(lines: Lines, shortest_along: int = 2 * SHORT) -> _Walk:
     return _Walk(lines, along, inner)
 
 
+def _rows_as_one(walk: _Walk, sides: int) -> _Walk:
+    """Across lines, however few, if their short rows lie end to end on so many sides."""
+    (row, *_), (down, *others) = walk.lines.kept, walk.lines.reduced
+    are_dense = all((row.strides[side], down.strides[side]) == (1, row.extent) for side in range(sides))
+    fitting = min(_limit("longest_as_one") // row.extent, down.extent // SHORT)
+    if others or not are_dense or fitting < 2:
+        return walk
+    return walk._replace(along=False, as_one=1 << fitting.bit_length() - 1)
+
+
 def _call(kernel: str, work: LineWork, along: bool, strides: tuple[int, ...]) -> str:
     is_dense = set(strides) == {1} or work.source.size == 1
     return template(kernel, *_render.line_types(work), along, step_kind(1 if is_dense else 2))
@@ -93,7 +109,7 @@ def _call(kernel: str, work: LineWork, along: bool, strides: tuple[int, ...]) ->
 def _piece(walk: _Walk, width: int, is_staged: bool, speedup: int = 1) -> int:
     if walk.along:
         return _limit("most_staged") if is_staged else _PIECE_ALONG * speedup
-    return max(_PIECE_ACROSS, min(_PIECE_ALONG // width, 256))
+    return max(_PIECE_ACROSS * walk.as_one, min(_PIECE_ALONG // width, 256))
 
 
 def cut_tables(
@@ -145,12 +161,13 @@ def _is_transposed(work: LineWork, lines: Lines) -> bool:
     return are_floats and len(lines.reduced) == 2 and down.strides[0] == 1 and down.extent >= SHORT // 2
 
 
-def _in_place(lines: Lines, widest: int, is_far: bool) -> tuple[int, int]:
+def _in_place(lines: Lines, widest: int, source: Layout) -> tuple[int, int]:
     """The widest bundle and the piece, along dense lines. Main memory is read in a few places abreast."""
+    is_far = source.nbytes > _IN_CACHE
     piece = headers.integer("cpu/halving.h", "far_piece") // (1 if is_far else 2)
     if lines.count < 8:
         return 1, piece
-    if is_far and lines.length > ordering.block_length():
+    if is_far and lines.length * source.dtype.itemsize >= _SHORTEST_FAR:
         return headers.integer("cpu/vectors.h", "interleaved_rows"), piece
     return widest if lines.length <= _limit("most_staged") else 1, piece
 
@@ -163,8 +180,10 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     walk = walk_of(lines, SHORT) if is_run else walk_of(lines)
     if rows.in_order and walk.along and _is_transposed(work, lines):
         walk = walk._replace(inner=1)
-    # Bytes go by several times as fast as floats.
-    speedup = 4 if walk.along and work.source.dtype.itemsize == work.dtype.itemsize == 1 else 1
+    walk = _rows_as_one(walk, 1)
+    # Bytes go by several times as fast as floats, unless they are widened.
+    stay_bytes = work.source.dtype.itemsize == work.dtype.itemsize == 1
+    speedup = 8 if walk.along and (stay_bytes or (work.source.dtype == BOOL and not rows.in_order)) else 1
     widest = _limit("widest_bundle")
     if walk.along:  # Short lines come several to a task.
         widest = min(
@@ -172,7 +191,7 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
         )
     piece = 0
     if walk.along and rows.in_order:
-        widest, piece = _in_place(lines, widest, work.source.nbytes > _IN_CACHE) if is_run else (1, 0)
+        widest, piece = _in_place(lines, widest, work.source) if is_run else (1, 0)
     table, scratch = cut_tables(toolchain, rows, walk, widest, speedup=speedup, piece=piece)
     call = _call("pm::reduce", work, walk.along, walk.vectorised.strides[:1])
     kernel = toolchain.kernel("cpu/reduce.h", call, "", work.functions)
@@ -214,6 +233,8 @@ def whole_table(toolchain: Toolchain, walk: _Walk, widest: int) -> list[int]:
 
 def scan(toolchain: Toolchain, work: LineWork) -> Launch:
     walk = walk_of(_geometry.rows(work).walked())
+    if not work.function.positional:  # A running total takes one row after another.
+        walk = _rows_as_one(walk, 2)
     call = _call("pm::scan", work, walk.along, walk.vectorised.strides[:2])
     kernel = toolchain.kernel("cpu/scan.h", call, "", work.functions)
     table = whole_table(toolchain, walk, _limit("widest_bundle"))
@@ -221,6 +242,6 @@ def scan(toolchain: Toolchain, work: LineWork) -> Launch:
 
 
 def cuts_lines(work: LineWork) -> bool:
-    lines, along, _ = walk_of(_geometry.rows(work).walked())
+    lines, along, *_ = walk_of(_geometry.rows(work).walked())
     are_few = work.source.size >= _SMALLEST_CUT and lines.count < (SHORT // 2 if along else _FEW_LINES)
     return are_few or _geometry.has_rows(work)
