@@ -31,7 +31,7 @@ template <int Slot, class T> struct LineScalar {
         return {read_word<Stored<T>>(words, Slot)};
     }
     PM_FN Stored<T> operator()(i64, i64) const { return value; }
-    PM_FN void prefetch(i64) const {}
+    PM_FN void prefetch(i64, i64) const {}
 };
 
 // The words are the operands', then scratch for the segments' states. A line that `IsFlat` has one axis.
@@ -73,8 +73,8 @@ template <template <int> class Program, bool Along, int Widest, bool IsFlat, cla
             for (int side = 0; side < sides; ++side) at.of[side] += bundle.at.of[side];
             return use(Operand::open(table, words, at)...);
         };
-        const auto fetch = [&](i64 index, i64 lines) PM_INLINE {
-            with_operands(index, [&](auto... operand) PM_INLINE { (operand.prefetch(lines), ...); });
+        const auto fetch = [&](i64 index, i64 first, i64 lines) PM_INLINE {
+            with_operands(index, [&](auto... operand) PM_INLINE { (operand.prefetch(first, lines), ...); });
         };
         const auto opener = [&](auto is_cached) PM_INLINE {
             const auto open = [&](i64 index, i64 place) PM_INLINE {
@@ -85,7 +85,7 @@ template <template <int> class Program, bool Along, int Widest, bool IsFlat, cla
                     };
                 });
             };
-            return Fetching{open, fetch};
+            return computed<Number == F::caching_phase>(open, fetch);
         };
         if constexpr (Number > F::caching_phase) {
             if (all_fit) return use(opener(Flag<true>()));

@@ -101,7 +101,7 @@ template <class T, bool Along, Step S> struct Bundle {
         else return Run<Stored<T>, S>{data + row * row_stride, line_stride}[line];
     }
     PM_FN Bundle from(i64 row) const { return {&(*this)(row, 0), row_stride, line_stride}; }
-    PM_FN void prefetch(i64 lines) const { Run<Stored<T>, S>{data}.prefetch(0, lines); }
+    PM_FN void prefetch(i64 first, i64 lines) const { Run<Stored<T>, S>{data}.prefetch(first, lines); }
 };
 
 template <bool Along, class Body> PM_FN void for_each_element(i64 rows, i64 lines, Body body) {

@@ -1,4 +1,4 @@
-// Scans on the CPU. A task is one bundle of whole lines, which stays in cache between passes if it can.
+// Running totals on the CPU. A task is one bundle of whole lines.
 #pragma once
 
 #include "cpu/summaries.h"
@@ -117,18 +117,10 @@ PM_FN void scan_running(const Threads& threads, i64 rows, i64 lines, const Out& 
     }
 }
 
-// Stores each value relative to its line's peak. Several places ask for it, and an `exp` is slow to compile.
-template <class R, class Target, class Source, bool Along, Step S>
-static __attribute__((noinline)) void weigh(const Bundle<Target, Along, S>& to, const Bundle<Source, Along, S>& from,
-                                            const Target* peaks, i64 rows, i64 lines) {
-    for_each_element<Along>(Along ? rows : 1, lines, [out = to, source = from, peaks](i64 row, i64 line) PM_INLINE {
-        out(row, line) = R::relative((Target)(Source)source(row, line), peaks[line]);
-    });
-}
-
 // The words are the target and the source.
 template <class R, class Source, class Target, bool Along, Step S>
 void scan(const void* fixed, const char* words) {
+    static_assert(R::is_running);
     using Value = typename R::Value;
     constexpr int widest = Along ? 1 : widest_bundle;
     const auto& table = *(const LineTable<3>*)fixed;
@@ -139,60 +131,7 @@ void scan(const void* fixed, const char* words) {
         auto out = Bundle<Target, Along, S>::open(table, words, 0, 1, bundle.at.of[1]);
         auto source = Bundle<Source, Along, S>::open(table, words, 1, 0, bundle.at.of[0]);
         auto value = [=](i64 row, i64 line) PM_INLINE { return (Value)(Source)source(row, line); };
-
-        if constexpr (R::is_running) {
-            scan_running<R, Target, widest>(table.threads, rows, lines, out, value);
-        } else {
-            Line<3> walk{nullptr, 1, table.piece_length, 0, 1};
-            const i64 as_one = !Along && S == Step::unit ? table.as_one : 1;
-            Value peaks[widest], scales[widest];
-            Summaries<typename R::Peaks, Along, widest> of_peaks;
-            const auto elements = [=](auto bundle, auto type) PM_INLINE {
-                return [=](i64 first, i64) PM_INLINE {
-                    return Elements<decltype(type), Along, S>{
-                        {&bundle(first, 0), bundle.row_stride, bundle.line_stride}};
-                };
-            };
-            of_peaks.of(table.threads, walk, 0, rows, lines, elements(source, Source()), 0, as_one)
-                .for_each(lines, [&](i64 line, Value peak) PM_INLINE { peaks[line] = peak; });
-            repeat_for_rows(peaks, lines, as_one);
-
-            // The target holds the weights until their total is known, which saves computing each exp twice.
-            constexpr bool keeps = is_same<typename R::Totals, PlainSum<Target>>;
-            auto relative = [&](i64 row, i64 line) PM_INLINE { return R::relative(value(row, line), peaks[line]); };
-            const auto lines_from = [&](i64 row) PM_INLINE { return smaller(as_one, rows - row) * lines; };
-            if constexpr (keeps) {
-                if (Along) weigh<R>(out.from(0), source.from(0), peaks, rows, lines);
-                for (i64 first = 0; as_one > 1 && first < rows; first += as_one)
-                    weigh<R>(out.from(first), source.from(first), peaks, 1, lines_from(first));
-            }
-            auto open = [&](i64 first, i64) PM_INLINE {
-                if constexpr (keeps) {
-                    // A long row is opened once, and added while it is still in the first cache.
-                    if (!Along && as_one == 1) weigh<R>(out.from(first), source.from(first), peaks, 1, lines);
-                    return elements(out, Target())(first, 0);
-                } else {
-                    return [&, first](i64 row, i64 line) PM_INLINE { return relative(first + row, line); };
-                }
-            };
-            auto fetch = [&](i64 row, i64 lines) PM_INLINE {
-                source.from(row).prefetch(lines);
-                if (keeps) out.from(row).prefetch(lines);
-            };
-            Summaries<typename R::Totals, Along, widest> of_totals;
-            of_totals.of(table.threads, walk, 0, rows, lines, Fetching{open, fetch}, 0, as_one)
-                .for_each(lines, [&](i64 line, auto total) PM_INLINE { scales[line] = R::scale(peaks[line], total); });
-            repeat_for_rows(scales, lines, as_one);
-            // Across lines the last rows come first, since those are still in the cache.
-            const bool is_far = !Along && rows * lines * sizeof(Target) > workspace_bytes;
-            for (i64 first = Along ? 0 : (rows - 1) & -as_one; first >= 0; first -= as_one) {
-                if (is_far && first > 0) out.from(first - as_one).prefetch(as_one * lines);
-                for_each_element<Along>(Along ? rows : 1, lines_from(first), [&](i64 row, i64 line) PM_INLINE {
-                    const Value term = keeps ? (Value)out(first + row, line) : relative(first + row, line);
-                    out(first + row, line) = cast<Target>(R::emit(term, scales[line]));
-                });
-            }
-        }
+        scan_running<R, Target, widest>(table.threads, rows, lines, out, value);
     });
 }
 

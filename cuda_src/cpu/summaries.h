@@ -33,13 +33,22 @@ template <class T, bool Along, Step S> struct Elements : Bundle<T, Along, S> {
     PM_FN T operator()(i64 row, i64 line) const { return (T)Bundle<T, Along, S>::operator()(row, line); }
 };
 
-// An `open` that computes its values has a `fetch(index, lines)` beside it, for the memory that a row needs.
-template <class Open, class Fetch> struct Fetching : Open { Fetch fetch; };
-template <class Open, class Fetch> Fetching(Open, Fetch) -> Fetching<Open, Fetch>;
+// An `open` that computes its values has a `fetch(index, first, lines)` beside it, for the memory that some lines of
+// a row need. The values are `Costly` if each takes something like an `exp`.
+template <bool Costly, class Open, class Fetch> struct Computed : Open { Fetch fetch; };
+template <bool Costly, class Open, class Fetch> PM_FN Computed<Costly, Open, Fetch> computed(Open open, Fetch fetch) {
+    return {open, fetch};
+}
 
-template <class Open> PM_FN void fetch_row(const Open& open, i64 index, i64 lines) { open(index, 0).prefetch(lines); }
-template <class Open, class Fetch> PM_FN void fetch_row(const Fetching<Open, Fetch>& open, i64 index, i64 lines) {
-    open.fetch(index, lines);
+template <class Open> constexpr bool opens_costly = false;
+template <class Open, class Fetch> constexpr bool opens_costly<Computed<true, Open, Fetch>> = true;
+
+template <class Open> PM_FN void fetch_row(const Open& open, i64 index, i64 first, i64 lines) {
+    open(index, 0).prefetch(first, lines);
+}
+template <bool Costly, class Open, class Fetch>
+PM_FN void fetch_row(const Computed<Costly, Open, Fetch>& open, i64 index, i64 first, i64 lines) {
+    open.fetch(index, first, lines);
 }
 
 template <class Values> struct Direct {
@@ -212,16 +221,20 @@ PM_FN void join_rows(typename R::Total* to, const typename R::Total* from, i64 l
     else if constexpr (number > 0) join_these<R>(to, from, lines, opened...);
 }
 
-// The totals of one block of each line. `row(number)` gives a row's terms, as a function of the line or
-// else by their address. Taking `Rows` of them at once spares the totals that much traffic.
-template <class R, int Rows, class Row>
-PM_FN typename R::Total* fold_across(i64 rows, i64 lines, void* room, Row row) {
+// Rows that are joined at once, and the row that is taken after them.
+struct RowGroup { i64 first, gap, count, next; };
+
+// The totals of one block of each line. `open(group)` gives a function from a place in the group to that row's terms,
+// as a function of the line or else by their address. Taking `Rows` at once spares the totals that much traffic.
+template <class R, int Rows, class Open>
+PM_FN typename R::Total* fold_across(i64 rows, i64 lines, void* room, Open open) {
     auto* const nothing = (typename R::Total*)room;
     for (i64 line = 0; line < lines; ++line) nothing[line] = R::no_total();
     if constexpr (!R::rounds) {
-        for (i64 first = 0; first < rows; first += Rows)
-            join_rows<R, Rows>(nothing, nothing, lines, rows - first,
-                               [&](i64 at) PM_INLINE { return row(first + at); });
+        for (i64 first = 0; first < rows; first += Rows) {
+            const RowGroup group{first, 1, smaller(Rows, rows - first), first + Rows};
+            join_rows<R, Rows>(nothing, nothing, lines, group.count, open(group));
+        }
         return nothing;
     } else {
         Tree<typename R::Total, true> tree{nothing + lines, lines};
@@ -229,27 +242,77 @@ PM_FN typename R::Total* fold_across(i64 rows, i64 lines, void* room, Row row) {
         while (groups * Rows < rows) groups *= 2;
         const int shift = __builtin_ctzll(groups);
         for (i64 turn = 0, first = 0; turn < groups; ++turn) {
-            const i64 count = ((rows - first - 1) >> shift) + 1;
-            join_rows<R, Rows>(tree.next, turn % 2 ? tree.next : nothing, lines, count,
-                               [&](i64 at) PM_INLINE { return row(first + at * groups); });
+            // Counts with the bits reversed.
+            const i64 next = turn + 1 < groups ? first ^ (groups - (groups >> __builtin_ctzll(~turn) >> 1)) : rows;
+            const RowGroup group{first, groups, ((rows - first - 1) >> shift) + 1, next};
+            join_rows<R, Rows>(tree.next, turn % 2 ? tree.next : nothing, lines, group.count, open(group));
             if (turn % 2) tree.push(Joining<R>());
-            first ^= groups - (groups >> __builtin_ctzll(~turn) >> 1);  // Counts with the bits reversed.
+            first = next;
         }
         return tree.root;
     }
 }
 
-// The same where each `row` runs on through `as_one` rows. That is a power of two, so halving joins those last.
-template <class R, int Rows, class Row>
-PM_FN const typename R::Total* fold_as_one(i64 rows, i64 lines, i64 as_one, void* room, Row row) {
-    auto* const totals = fold_across<R, Rows>(rows / as_one, lines * as_one, room, [&](i64 number) PM_INLINE {
-        return row(number * as_one);
-    });
+// Rows that were taken as one are a power of two, so halving joins those last.
+template <class R> PM_FN const typename R::Total* join_as_one(typename R::Total* totals, i64 lines, i64 as_one) {
     for (i64 half = as_one / 2; half > 0; half /= 2) {
         PM_VECTORISE
         for (i64 at = 0; at < half * lines; ++at) totals[at] = R::join(totals[at], totals[at + half * lines]);
     }
     return totals;
+}
+
+// `row(number)` gives the terms of a row, which run on through `as_one` rows.
+template <class R, int Rows, class Row>
+PM_FN const typename R::Total* fold_as_one(i64 rows, i64 lines, i64 as_one, void* room, Row row) {
+    const auto open = [&](RowGroup group) PM_INLINE {
+        return [&, group](i64 at) PM_INLINE { return row((group.first + at * group.gap) * as_one); };
+    };
+    return join_as_one<R>(fold_across<R, Rows>(rows / as_one, lines * as_one, room, open), lines, as_one);
+}
+
+// The same from the values of rows, where a term takes an `exp`. One plain loop stores a row's terms, and fetches the
+// next row bit by bit, so that the arithmetic hides the wait. A costly reducer's term is a count, which is exact in
+// any order, and a weight.
+template <class R, class Row, class Fetch, class Pivots>
+PM_FN const typename R::Total* fold_staged(i64 rows, i64 lines, i64 as_one, void* room, Row row, Fetch fetch,
+                                           Pivots pivot) {
+    using Value = typename R::Value;
+    constexpr int together = 8, rows_of_sums = 6, part = 512 / sizeof(Value);
+    // The padding keeps the rows in different sets of the cache.
+    const i64 width = as_one * lines, pitch = width + width / 128 * 16;
+    Value *const staged = (Value*)((f64*)room + rows_of_sums * width), *const counts = staged + together * pitch;
+    for (i64 line = 0; is_costly<R> && line < width; ++line) counts[line] = 0;
+    const auto stage = [&](Value* to, i64 number, i64 next) PM_INLINE {
+        const auto x = row(number * as_one);
+        for (i64 first = 0; first < width; first += part) {
+            const i64 last = smaller(first + part, width);
+            if (width > most_fetched) fetch(next * as_one, first, part);
+            PM_VECTORISE
+            for (i64 line = first; line < last; ++line) {
+                if constexpr (is_costly<R>) {
+                    const auto [count, weight] = R::term((Value)x(0, line), pivot(line), 0);
+                    counts[line] += (Value)count, to[line] = (Value)weight;
+                } else {
+                    to[line] = (Value)x(0, line);
+                }
+            }
+        }
+    };
+    using Sums = Choose<is_costly<R>, PlainSum<Value>, R>;
+    f64* const sums = fold_across<Sums, together>(rows / as_one, width, room, [&](RowGroup group) PM_INLINE {
+        for (i64 at = 0, number = group.first; at < group.count; at = opaque(at + 1), number += group.gap)
+            stage(staged + at * pitch, number, at + 1 < group.count ? number + group.gap : group.next);
+        return [=](i64 at) PM_INLINE { return staged + at * pitch; };
+    });
+    if constexpr (is_costly<R>) {
+        auto* const totals = (typename R::Total*)staged;
+        PM_VECTORISE
+        for (i64 line = 0; line < width; ++line) totals[line] = {counts[line], sums[line]};
+        return join_as_one<R>(totals, lines, as_one);
+    } else {
+        return join_as_one<R>(sums, lines, as_one);
+    }
 }
 
 // Gives each of the rows that are taken as one its own copy.
@@ -258,7 +321,7 @@ template <class T> PM_FN void repeat_for_rows(T* of_lines, i64 lines, i64 as_one
         __builtin_memcpy(of_lines + done * lines, of_lines, done * lines * sizeof(T));
 }
 
-// For each line, a total of 16 bytes for each halving of a block, and for nothing.
+// For each line, a total of 16 bytes for each halving of a block, and for nothing. Staged terms take no more.
 constexpr int fold_bytes_each = 128;
 
 template <class R, int Widest, int Sides, class Open>
@@ -268,7 +331,7 @@ PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 
     using D = Direct<decltype(open(0, 0))>;
     constexpr bool has_row_kernel = folds_floats<R> || (multiplies<R> && is_complex<Value>);
     constexpr bool is_plain = D::is_dense && is_same<typename D::Type, Value> && has_row_kernel;
-    constexpr bool is_cheap = D::exists && (R::rounds ? !is_costly<R> : is_same<R, Peak<Value>>);
+    constexpr bool is_cheap = D::exists && (R::rounds || is_same<R, Peak<Value>>);
     constexpr int together = is_plain ? 8 : is_cheap ? 4 : 2;
     Tree<typename R::State, R::rounds> tree{(typename R::State*)(room + most_as_one * lines * fold_bytes_each), lines};
     for (i64 line = 0; begin >= end && line < lines; ++line) tree.root[line] = R::empty();
@@ -292,7 +355,7 @@ PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 
         i64 unfetched = R::rounds && as_one * lines <= most_fetched ? first + rows : end;
         const auto take_row = [&](i64 row) PM_INLINE {
             if (R::rounds && unfetched < smaller(first + 2 * piece, end)) {
-                fetch_row(open, unfetched, as_one * lines);
+                fetch_row(open, unfetched, 0, as_one * lines);
                 unfetched += as_one;
             }
             return open_row(row);
@@ -308,17 +371,25 @@ PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 
             for (i64 line = 0; line < lines; ++line) pivots[line] = R::pivot(folded[line], rows);
             repeat_for_rows(pivots, lines, as_one);
         }
-        const auto* const totals = fold_as_one<R, together>(rows, lines, as_one, room, [&](i64 row) PM_INLINE {
-            auto x = take_row(row);
-            if constexpr (is_plain) {
-                return x.data;
-            } else {
-                return [&, x](i64 line) PM_INLINE {
-                    if constexpr (!is_search<R>) return R::term((Value)x(0, line), pivot(line), 0);
-                    else return R::term((Value)x(0, line), pivot(line), (typename R::Total)x.position + beyond[line]);
-                };
-            }
-        });
+        const typename R::Total* totals;
+        if constexpr (is_costly<R> || (opens_costly<Open> && folds_floats<R>)) {
+            const auto fetch = [&](i64 row, i64 line, i64 count)
+                                   PM_INLINE { fetch_row(open, smaller(first + row, end - 1), line, count); };
+            totals = fold_staged<R>(rows, lines, as_one, room, take_row, fetch, pivot);
+        } else {
+            totals = fold_as_one<R, together>(rows, lines, as_one, room, [&](i64 row) PM_INLINE {
+                auto x = take_row(row);
+                if constexpr (is_plain) {
+                    return x.data;
+                } else {
+                    return [&, x](i64 line) PM_INLINE {
+                        const Value value = (Value)x(0, line);
+                        if constexpr (!is_search<R>) return R::term(value, pivot(line), 0);
+                        else return R::term(value, pivot(line), (typename R::Total)x.position + beyond[line]);
+                    };
+                }
+            });
+        }
 
         const bool outside = !are_in_range<R>(totals, lines, pivot);
         if (may_defer<R> && !outside && rows == end - begin) return {nullptr, totals};

@@ -5,7 +5,7 @@ import pytest
 
 import pmat
 from pmat import PMAT
-from pmat.backends._numpy import kernels, products
+from pmat.backends._numpy import kernels, lines, products
 from tests import paths
 from tests.parity import harness
 from tests.parity.harness import assert_same_bits
@@ -145,6 +145,27 @@ def test_streamed_translations_equal_the_plain_ones(source_w, target_w, monkeypa
     streamed = translated()
     with paths.entered(paths.PLAIN):
         assert_same_bits(streamed, translated())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize(
+    ("shape", "in_strips"),
+    [((1100, 203), False), ((20_001, 6), False), ((100_003, 1), False), ((2, 300, 301), True)],
+)
+def test_a_softmax_has_the_same_bits_in_segments_and_in_strips(shape, in_strips, name, dtype, monkeypatch):
+    if in_strips:
+        for constant, value in ("SMALLEST_STREAMED", 0), ("_STRIP", 40_000), ("_NARROWEST_STRIP", 128):
+            monkeypatch.setattr(lines, constant, value)
+    x = harness.generator(shape).normal(0, 9, shape).astype(dtype)
+    x[..., 7, -1], x[..., 1:-1:9], x[..., 290, 2:-1:9], x[..., 5, 3:-1:9] = -np.inf, -np.inf, np.inf, np.nan
+    # Four lines of one stay whole, each along memory.
+    whole = PMAT(np.ascontiguousarray(np.broadcast_to(x.mT, (4, *x.mT.shape))))
+    expected = getattr(whole, name)(-1)[0].to_numpy().mT
+    buffer, in_place = pmat.zeros(x.size + 5, dtype), PMAT(x)
+    getattr(in_place, name)(-2, target=buffer[3:-2].reshape(shape))
+    assert_same_bits(buffer, np.pad(expected.ravel(), (3, 2)))
+    assert_same_bits(getattr(in_place, name)(-2, inplace=True), expected)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

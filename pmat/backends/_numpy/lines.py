@@ -9,9 +9,10 @@ from pmat._ir import headers, ordering
 from pmat._ir.dtypes import BOOL
 from pmat._ir.kernels import Launch, LineWork, Segments
 from pmat._ir.layout import Layout
+from pmat._ir.memory import CACHE_LINE
 from pmat.backends import _geometry, _render
 from pmat.backends._geometry import Axis, Lines, Rows, ceil_div, next_power_of_two
-from pmat.backends._numpy.kernels import SHORT, flattened, step_kind
+from pmat.backends._numpy.kernels import SHORT, SMALLEST_STREAMED, flattened, step_kind
 from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, launcher, threads_for
 from pmat.backends._render import template
 
@@ -24,6 +25,8 @@ _IN_CACHE = 16 << 20  # Bytes.
 _SHORTEST_FAR = 512  # Bytes. A bundle of a few shorter lines takes longer to find than to read.
 _TASKS_EACH = 8  # For each thread, so that all end at about the same time.
 _FEWEST_IN_TASK = ELEMENTS_FOR_EACH_THREAD * 3 // 4
+_STRIP, _NARROWEST_STRIP = 2 << 20, 512  # Bytes: in all, and of a row.
+_NARROWEST_REWRITTEN = 2048  # Bytes of a row that a thread writes twice, beside another.
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 20
 
 
@@ -220,25 +223,65 @@ def widest_for(length: int) -> int:
     return min(fitting // SHORT * SHORT, _limit("widest_bundle"))
 
 
-def whole_table(toolchain: Toolchain, walk: _Walk, widest: int) -> list[int]:
+def whole_table(toolchain: Toolchain, walk: _Walk, widest: int, narrowest: int = 1) -> list[int]:
     """Bundles are as wide as the threads allow: long rows in sequence gain more than a strip in the cache."""
     count, length = walk.lines.count, walk.lines.length
     share = max(
         ceil_div(count, threads_for(toolchain, count * length)), min(count // 4, _limit("narrow_bundle"))
     )
-    widest = min(widest, widest_for(length), ceil_div(share, SHORT) * SHORT)
+    widest = min(widest, widest_for(length), ceil_div(max(share, narrowest), SHORT) * SHORT)
     width = 1 if walk.along else walk.bundle_width(widest)
     return walk.table(width, _piece(walk, width, True))
 
 
 def scan(toolchain: Toolchain, work: LineWork) -> Launch:
     walk = walk_of(_geometry.rows(work).walked())
-    if not work.function.positional:  # A running total takes one row after another.
-        walk = _rows_as_one(walk, 2)
+    if not work.function.positional:
+        return _softmax(toolchain, work, _rows_as_one(walk, 2))
     call = _call("pm::scan", work, walk.along, walk.vectorised.strides[:2])
     kernel = toolchain.kernel("cpu/scan.h", call, "", work.functions)
     table = whole_table(toolchain, walk, _limit("widest_bundle"))
     return launcher(toolchain, kernel, work.source.size, table, work.operands)
+
+
+def _strip_width(work: LineWork, walk: _Walk, threads: int) -> int:
+    """That of the strips in which a softmax takes a large matrix with long lines, or else 0."""
+    is_dense = not walk.along and walk.vectorised.strides[:2] == (1, 1)
+    is_far = work.out.nbytes >= SMALLEST_STREAMED
+    if not (is_dense and is_far and work.source.dtype == work.dtype == work.out.dtype):
+        return 0
+    fitting = _STRIP // (walk.lines.length * work.dtype.itemsize) // SHORT * SHORT
+    width = min(max(fitting, _NARROWEST_STRIP // work.dtype.itemsize), _limit("narrow_bundle"))
+    # A whole bundle of shorter lines stays in the cache as it lies.
+    is_in_range = width <= 2 * fitting < _limit("widest_bundle")
+    return width if is_in_range and walk.lines.kept[0].extent >= 4 * threads * width else 0
+
+
+def _softmax_table(toolchain: Toolchain, work: LineWork, walk: _Walk) -> tuple[list[int], int]:
+    """With the bytes of scratch."""
+    length, threads = walk.lines.length, threads_for(toolchain, work.source.size)
+    if width := _strip_width(work, walk, threads):
+        table = walk.table(width, _piece(walk, width, True), stride=length * width)
+        return table, CACHE_LINE + threads * length * width * work.dtype.itemsize
+    # Threads share out the rows of few bundles. Side by side, each would fetch what the other writes.
+    width = 1 if walk.along else walk.bundle_width(widest_for(length))
+    bundles = walk.bundles(width)[0]
+    wanted = ceil_div(length * bundles, _TASKS_EACH * threads)
+    in_segment = next_power_of_two(max(wanted, _FEWEST_IN_TASK // width, ordering.block_length()))
+    are_few = bundles < threads * (1 if walk.along else _TASKS_EACH // 2)
+    if threads == 1 or not are_few or 2 * length < 3 * in_segment:
+        narrowest = _NARROWEST_REWRITTEN // work.dtype.itemsize
+        return whole_table(toolchain, walk, _limit("widest_bundle"), narrowest), 0
+    segments, stride = ceil_div(length, in_segment), bundles * width
+    table = walk.table(width, _piece(walk, width, True), segments, in_segment, stride)
+    return table, segments * stride * _render.state_bytes()
+
+
+def _softmax(toolchain: Toolchain, work: LineWork, walk: _Walk) -> Launch:
+    call = _call("pm::softmax", work, walk.along, walk.vectorised.strides[:2])
+    kernel = toolchain.kernel("cpu/softmax.h", call, "", work.functions)
+    table, scratch = _softmax_table(toolchain, work, walk)
+    return launcher(toolchain, kernel, work.source.size, table, work.operands, scratch)
 
 
 def cuts_lines(work: LineWork) -> bool:
