@@ -217,6 +217,7 @@ def test_numpys_public_functions_serve_without_its_private_ufuncs(dtype, monkeyp
                 linalg.svd(tall),
                 linalg.svd(tall, False),
             ]
+            several += [linalg.qr(x, mode) for x in (a, tall, tall.T) for mode in ("reduced", "complete")]
             several += [linalg.lstsq(x, x[:, 0] ** 2) for x in (tall, tall.T, tall[:, [0, 1, 1]])]
             return [x.tolist() for each in (single, *several) for x in each]
 

@@ -52,19 +52,27 @@ def by_lapack(work: Factorisation) -> Launch:
     """NumPy's public functions have no `out`, and for a small matrix they take as long as LAPACK does. So the
     private ufuncs behind them serve, as long as those exist."""
     name, axes = _ufunc_for(work)
-    launch, ufunc = _by_functions(work), getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
-    if ufunc and name == "lstsq":
+    launch, ufunc = _by_functions(work), _private(name)
+    if ufunc and work.method == "lstsq":
         ufunc = partial(_least_squares, ufunc, work.rcond)
+    if ufunc and work.method == "qr":
+        ufunc = (reflect := _private("qr_r_raw")) and partial(_qr, reflect, ufunc)
     return partial(quietly, _by_ufunc(work, ufunc, axes, launch) if ufunc else launch)
+
+
+def _private(name: str) -> Any:
+    return getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
 
 
 def _ufunc_for(work: Factorisation) -> tuple[str, tuple[int, ...]]:
     """Its name, and how many axes each of its operands has for one matrix."""
+    rows, columns = work.inputs[0].shape[1:]
     return {
         ("solve", 1): ("solve", (2, 2, 2)) if work.inputs[1:] else ("inv", (2, 2)),
         ("cholesky", 1): ("cholesky_lo", (2, 2)),
         ("det", 1): ("det", (2, 0)),
         ("det", 2): ("slogdet", (2, 0, 0)),
+        ("qr", 2): ("qr_complete" if _is_full(work) and rows > columns else "qr_reduced", (2, 2, 2)),
         ("eigh", 1): ("eigvalsh_lo", (2, 1)),
         ("eigh", 2): ("eigh_lo", (2, 1, 2)),
         ("eig", 1): ("eigvals", (2, 1)),
@@ -73,6 +81,12 @@ def _ufunc_for(work: Factorisation) -> tuple[str, tuple[int, ...]]:
         ("svd", 3): ("svd_f" if _is_full(work) else "svd_s", (2, 2, 1, 2)),
         ("lstsq", 4): ("lstsq", (2, 2, 2, 1, 0, 1)),
     }.get((work.method, len(work.results)), ("", ()))
+
+
+def _qr(reflect: np.ufunc, form_basis: np.ufunc, a: HostArray, r: HostArray, q: HostArray) -> None:
+    factors = reflect(reflectors := a.copy())
+    form_basis(reflectors, factors, q)
+    r[...] = np.triu(reflectors[:, : r.shape[1]])
 
 
 def _least_squares(ufunc: np.ufunc, rcond: float, *stacks: HostArray) -> None:
