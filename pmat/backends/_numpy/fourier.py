@@ -50,7 +50,7 @@ def cost(work: Fourier) -> float:
 
 def on_the_pool(toolchain: Toolchain, work: Fourier) -> Launch:
     """Its threads are awake and need no GIL, so they pay for far less work than Python's do."""
-    transform, passes = work.transform, []
+    transform, passes = work.transform, list[bytes]()
     for name, axis, length in zip(_names(transform), transform.axes, transform.lengths, strict=True):
         ufunc = getattr(_UFUNCS, f"rfft_n_{'odd' if length % 2 else 'even'}" if name == "rfft" else name)
         loop = extension.inner_loop(ufunc, [each[1] for each in ufunc.types].index("d"))
