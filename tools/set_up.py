@@ -14,8 +14,8 @@ import sys
 import sysconfig
 import tempfile
 import zipfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 from tools import build_pycuda
 
@@ -34,22 +34,35 @@ HEADER_FOLDER = "cuda-headers"
 HEADER_WHEELS = ["nvidia-cusolver==12.0.*", "nvidia-cufft==12.0.*", "nvidia-cuda-crt==13.0.*"]
 
 
+class _NoCudaError(Exception):
+    """The CUDA backend cannot be set up here. The message says why."""
+
+
 def set_up(goal: str, venv: Path) -> None:
     """Run in `venv`, so that PyCUDA's wheel is built for that Python."""
     stamp, fingerprint = venv / f"set-up-for-{goal}", _fingerprint()
-    if stamp.exists() and stamp.read_text() == fingerprint:
-        return
+    is_stale = not stamp.exists() or stamp.read_text() != fingerprint
+    # pip and PyCUDA's build each keep only one core busy, so whatever can go beside them does.
+    with ThreadPoolExecutor() as beside:
+        wheel = beside.submit(_pycuda_wheel) if is_stale and goal == "test" else None
+        if is_stale:
+            _install(goal, venv)
+        loops = beside.submit(_build_loops) if goal in ("test", "bench") else None
+        # Without CUDA there is no stamp, so that the next run tries again, or says again why it cannot.
+        if is_stale and (wheel is None or _install_cuda(wheel)):
+            stamp.write_text(fingerprint)
+        if loops:
+            loops.result()
+
+
+def _install(goal: str, venv: Path) -> None:
     if goal == "base":
         _say(f"Installing pmat into {venv.name}")
-        with mock.patch.dict(os.environ, PMAT_LOOPS="off"):  # Only some goals are worth the wait.
-            _pip_install("--editable", str(ROOT))
+        _pip_install("--editable", str(ROOT), PMAT_LOOPS="off")  # Only some goals are worth the wait.
     else:
         set_up("base", venv)
         _say(f"Installing the {goal} extra")
         _pip_install(*_extra(goal))
-    if goal == "test" and not _install_cuda():
-        return  # No stamp, so that the next run tries again, or says again why it cannot.
-    stamp.write_text(fingerprint)
 
 
 def _build_loops() -> None:
@@ -72,25 +85,24 @@ def _extra(name: str) -> list[str]:
     return [line for line in settings["options.extras_require"][name].splitlines() if line]
 
 
-def _install_cuda() -> bool:
+def _install_cuda(wheel: Future[Path]) -> bool:
     """Install the extras that need PyCUDA, and what the stand-in GPU needs. Return whether that worked."""
-    has_gpu = _has_real_gpu()
-    obstacle = _obstacle_to_cuda(has_gpu)
-    if obstacle is None:
-        # The stand-in has its own of these, and the real ones take gigabytes.
-        unwanted = [] if has_gpu else ["nvidia-cublas", "nvidia-cusolver", "nvidia-cufft"]
-        wanted = [line for line in _extra("cuda") if re.split(r"[^\w-]", line)[0] not in unwanted]
-        try:
-            wheel = _pycuda_wheel()
-            _say("Installing the cuda and skcuda extras")
-            _pip_install(str(wheel), *wanted, *_extra("skcuda"), build_pycuda.DRIVER_HEADER_WHEEL)
-            aside = Path(sys.prefix, CUDA_12_FOLDER)
-            _pip_install("--no-deps", "--upgrade", "--target", str(aside), *CUDA_12_PACKAGES)
-            _fetch_headers(Path(sys.prefix, HEADER_FOLDER))
-        except subprocess.CalledProcessError:
-            obstacle = "its packages could not be built or installed (see above)"
-        else:
-            return True
+    # The stand-in has its own of these, and the real ones take gigabytes.
+    unwanted = [] if _has_real_gpu() else ["nvidia-cublas", "nvidia-cusolver", "nvidia-cufft"]
+    wanted = [line for line in _extra("cuda") if re.split(r"[^\w-]", line)[0] not in unwanted]
+    try:
+        pycuda = str(wheel.result())
+        _say("Installing the cuda and skcuda extras")
+        _pip_install(pycuda, *wanted, *_extra("skcuda"), build_pycuda.DRIVER_HEADER_WHEEL)
+        aside = Path(sys.prefix, CUDA_12_FOLDER)
+        _pip_install("--no-deps", "--upgrade", "--target", str(aside), *CUDA_12_PACKAGES)
+        _fetch_headers(Path(sys.prefix, HEADER_FOLDER))
+    except _NoCudaError as error:
+        obstacle = str(error)
+    except subprocess.CalledProcessError:
+        obstacle = "its packages could not be built or installed (see above)"
+    else:
+        return True
     if os.environ.get("CI"):
         sys.exit(f"CI must test the CUDA backend, but {obstacle}.")
     _say(f"The CUDA backend will not be tested: {obstacle}.")
@@ -105,10 +117,10 @@ def _fetch_headers(folder: Path) -> None:
                 wheel.extractall(folder, [name for name in wheel.namelist() if "/include/" in name])
 
 
-def _obstacle_to_cuda(has_gpu: bool) -> str | None:
+def _obstacle_to_cuda() -> str | None:
     if sys.platform != "linux":
         return "CUDA can be set up only on Linux"
-    if platform.machine() != "x86_64" and not has_gpu:
+    if platform.machine() != "x86_64" and not _has_real_gpu():
         return "there is no GPU, and the stand-in GPU needs an x86-64 processor"
     if shutil.which("g++") is None:
         return "PyCUDA is built with g++, which is not on the PATH"
@@ -124,6 +136,8 @@ def _has_real_gpu() -> bool:
 
 def _pycuda_wheel() -> Path:
     """The wheel from the user's cache, built first if need be."""
+    if obstacle := _obstacle_to_cuda():
+        raise _NoCudaError(obstacle)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     recipe = hashlib.sha256(Path(build_pycuda.__file__).read_bytes()).hexdigest()[:12]
     # A home folder may be shared by machines that cannot run each other's builds.
@@ -139,13 +153,13 @@ def _pycuda_wheel() -> Path:
     return build_pycuda.build_wheel(folder)
 
 
-def _pip_install(*arguments: str) -> None:
-    _pip("install", *arguments)
+def _pip_install(*arguments: str, **variables: str) -> None:
+    _pip("install", *arguments, **variables)
 
 
-def _pip(action: str, *arguments: str) -> None:
+def _pip(action: str, *arguments: str, **variables: str) -> None:
     command = [sys.executable, "-m", "pip", action, "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*command, *arguments], check=True)
+    subprocess.run([*command, *arguments], env=os.environ | variables, check=True)
 
 
 def _say(message: str) -> None:
@@ -159,8 +173,6 @@ def main(arguments: list[str]) -> None:
     python = venv / "bin" / "python"
     if Path(sys.prefix).resolve() == venv.resolve():
         set_up(arguments[0], venv)
-        if arguments[0] in ("test", "bench"):
-            _build_loops()
         return
     # pip is the last thing that venv adds, so an interrupted run does not pass for a finished one.
     if not (python.exists() and (venv / "bin" / "pip").exists()):
