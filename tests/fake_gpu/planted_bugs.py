@@ -186,6 +186,14 @@ BUGS = {
         wrong="",
         complaint="race on shared memory",
     ),
+    "no barrier before reading a byte of another thread's word": in_kernel(
+        "__shared__ int tile[128]; tile[t] = t << 16; int other = __shfl_xor_sync(~0u, t, 1); $"
+        "out[t] = t < 32 ? ((char*)tile)[4 * other + 2] : other;",
+        expected="np.arange(128) ^ 1",
+        right="__syncwarp();",
+        wrong="",
+        complaint="race on shared memory",
+    ),
     "no barrier round a broadcast": in_kernel(
         "__shared__ float one; if (t == 0) one = in[7]; $ out[t] = one;",
         expected="7",

@@ -27,7 +27,14 @@ struct History {
 struct VariableInUse {
     CUdeviceptr start;
     History* histories;
-    bool is_poisoned;
+    bool is_poisoned = false;
+    // No access has yet split a piece of this many bytes, so the history of its first byte stands for all.
+    size_t grain = 16;
+
+    void halve_grain(size_t bytes) {
+        grain /= 2;
+        for (size_t i = grain; i < bytes; i += 2 * grain) histories[i] = histories[i - grain];
+    }
 };
 
 History histories[max_shared_bytes];
@@ -42,7 +49,7 @@ VariableInUse& use(Span variable) {
         fail_kernel(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
                     format("uses too much shared memory: %zu bytes, where %zu is the limit",
                            bytes_in_use + variable.bytes, max_shared_bytes));
-    variables_in_use.push_back({variable.start, histories + bytes_in_use, false});
+    variables_in_use.push_back({variable.start, histories + bytes_in_use});
     bytes_in_use += variable.bytes;
     return variables_in_use.back();
 }
@@ -90,8 +97,9 @@ void access_shared(Span variable, Span span, Access access) {
     VariableInUse& in_use = use(variable);
     if (!in_use.is_poisoned) memset((void*)variable.start, poison_byte, variable.bytes);
     in_use.is_poisoned = true;
-    History* first = in_use.histories + (span.start - variable.start);
-    for (size_t i = 0; i < span.bytes; ++i) record(first[i], access);
+    const size_t offset = span.start - variable.start;
+    while ((offset | span.bytes) & (in_use.grain - 1)) in_use.halve_grain(variable.bytes);
+    for (size_t i = 0; i < span.bytes; i += in_use.grain) record(in_use.histories[offset + i], access);
 }
 
 }  // namespace fake_gpu
