@@ -61,10 +61,10 @@ def test_the_derivatives_match_differences_on_a_gpu(cuda):
 def test_a_cluster_gives_the_same_estimates(monkeypatch, tmp_path, capsys):
     pytest.importorskip("distributed")
     arguments = ["--draws=2600", f"--plot={tmp_path / 'other.png'}"]  # That makes two batches.
+    assert run(monkeypatch, tmp_path, *arguments) == 0  # First, or each worker would compile every kernel.
     result = python(ROOT / "examples" / "mixed_logit.py", "--dask", *arguments)
     assert result.returncode == 0, result.stderr
     assert "numpy, numpy" in result.stdout
-    assert run(monkeypatch, tmp_path, *arguments) == 0
     np.testing.assert_allclose(table(result.stdout), table(capsys.readouterr().out), atol=2e-4)
 
 

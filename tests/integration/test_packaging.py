@@ -48,6 +48,7 @@ def as_git_url(source):
 
 @pytest.mark.parametrize(("package", "has_compiler"), [(as_wheel, True), (as_git_url, False)])
 def test_an_installed_copy_runs(source, tmp_path, package, has_compiler, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O0 -g0")  # Every other test runs the optimised extension.
     if not has_compiler:
         monkeypatch.setenv("CC", "false")
         monkeypatch.setenv("CXX", "false")
