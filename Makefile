@@ -17,10 +17,10 @@ test: python-is-recent
 	@$(PYTHON) -m tools.set_up test
 	$(PARALLEL_PYTEST)
 
-# Without the two folders whose tests mostly start processes.
+# A third of each quick test's cases, without the two folders whose tests mostly start processes.
 test-fast: python-is-recent
 	@$(PYTHON) -m tools.set_up test
-	$(PARALLEL_PYTEST) -m 'not huge and not slow' --ignore=tests/integration --ignore=tests/fake_gpu
+	$(PARALLEL_PYTEST) --sample -m 'not huge and not slow' --ignore=tests/integration --ignore=tests/fake_gpu
 
 # One at a time, since each needs several gigabytes.
 test-huge: python-is-recent

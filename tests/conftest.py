@@ -7,7 +7,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from tests import fake_gpu, paths
+from tests import fake_gpu, paths, sampling
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -20,6 +20,7 @@ hypothesis.settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--real-gpu", action="store_true", help="fail unless CUDA tests run on a real GPU")
     parser.addoption("--blas", default="", help="the PMAT_BLAS to test with")
+    parser.addoption("--sample", action="store_true", help="run a third of the cases of each test")
 
 
 def pytest_configure(config):
@@ -47,11 +48,16 @@ def pytest_configure(config):
         paths.why_no_cuda = f"there is no GPU, and {reason}"
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "stand_in" in item.fixturenames:
             item.add_marker("stand_in")
+    yield  # To -m and -k.
+    if config.getoption("--sample"):
+        kept = sampling.sample(items)
+        config.hook.pytest_deselected(items=list({*items} - {*kept}))
+        items[:] = kept
 
 
 def pytest_terminal_summary(terminalreporter):
