@@ -45,7 +45,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
 }
 """What is often made anew, and is nothing but these."""
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type[Iterable[Any]], ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _OPERATORS = ("add", "sub", "mul", "truediv", "matmul", "pow")
 _IMPLICIT = (
     *("wrapped", "call", "getitem", "getattr", "iter", "len", "bool", "enter", "neg", "array"),
