@@ -187,8 +187,9 @@ def test_targets_are_arranged_as_the_results_are(path):
     for n in range(2):
         assert step(vector(n), target=target) is target
         assert (target["a"].item(), target["b"][0].item()) == (n + 1, 3 * n)
-    with pytest.raises(ValueError, match=r"^<lambda>: there are 2 results, so target must be arranged as"):
-        step(vector(1), target=pmat.empty(1))
+    for wrong in (pmat.empty(1), {"a": target["a"], "c": target["b"]}, {**target, "c": pmat.empty(1)}):
+        with pytest.raises(ValueError, match=r"^<lambda>: there are 2 results, so target must be arranged"):
+            step(vector(1), target=wrong)
 
 
 @on_plain
