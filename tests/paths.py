@@ -57,6 +57,9 @@ class _Rehearsal(NumpyBackend):
             self.works.append(work)
         return super().prepare(work)
 
+    def general(self, task):
+        return None
+
 
 _rehearsal = functools.cache(_Rehearsal)
 _stage = None
@@ -116,6 +119,7 @@ def entered(path):
 
 def forget_plans():
     """For a test that changes how kernels are planned."""
-    for cache in (gate._plan, transfer.copier, transfer.copy_task):
+    for cache in (transfer.copier, transfer.copy_task):
         cache.cache_clear()
+    gate.forget_plans()
     shortcuts.forget()

@@ -19,6 +19,11 @@ typedef struct {
 
 static struct { Py_ssize_t shape, strides, dtype; } layout_slots;
 
+static int find_layout_slots(PyTypeObject* layout) {
+    return find_slot(layout, "shape", &layout_slots.shape) && find_slot(layout, "strides", &layout_slots.strides) &&
+           find_slot(layout, "dtype", &layout_slots.dtype);
+}
+
 // Each of these gives 0 if the call can have no key, and then sets no exception.
 
 static inline int add_word(Key* key, npy_uint64 word) {

@@ -10,7 +10,7 @@ enum { POSITION, CONVERTER = 1, READ_LAYOUT = 1, MAY_COINCIDE };
 #define SLOT(object, offset) (*(PyObject**)((char*)(object) + (offset)))
 
 static struct {
-    PyObject *apply, *plan, *overlap, *fail, *scalar_types, *trace, *mode, *counts, *tapes, *journal;
+    PyObject *apply, *plan, *plan_to_launch, *overlap, *fail, *scalar_types, *trace, *mode, *counts, *tapes, *journal;
     PyTypeObject *matrix_type, *pending_type;
     PyObject *backend, *launch, *facade;          // Attributes' names.
     Py_ssize_t data, layout, name, allocations;  // Offsets of slots.
@@ -25,8 +25,8 @@ static int find_slot(PyTypeObject* type, const char* name, Py_ssize_t* offset) {
 }
 
 static PyObject* connect_gate(PyObject* module, PyObject* arguments) {
-    if (!PyArg_ParseTuple(arguments, "OOOOO!O!O!OO!O!", &gate.apply, &gate.plan, &gate.overlap, &gate.fail,
-                          &PyDict_Type, &gate.scalar_types, &PyContextVar_Type, &gate.trace,
+    if (!PyArg_ParseTuple(arguments, "OOOOOO!O!O!OO!O!", &gate.apply, &gate.plan, &gate.plan_to_launch, &gate.overlap,
+                          &gate.fail, &PyDict_Type, &gate.scalar_types, &PyContextVar_Type, &gate.trace,
                           &PyContextVar_Type, &gate.mode, &gate.counts, &PyType_Type, &gate.matrix_type,
                           &PyType_Type, &gate.pending_type) ||
         !(gate.backend = PyUnicode_InternFromString("backend")) ||
@@ -120,7 +120,7 @@ static Outcome find_plan(Call* call, PyObject* const* operands, PyObject* target
     if (!some_layout) return UNUSUAL;
     if (!(call->key[KEY_BACKEND] = PyObject_GetAttr(some_layout, gate.backend))) return FAILED;
     if (PyContextVar_Get(gate.mode, Py_None, &call->key[KEY_MODE]) < 0) return FAILED;
-    call->plan = PyObject_Vectorcall(gate.plan, call->key, KEY_KINDS + call->count, NULL);
+    call->plan = PyObject_Vectorcall(call->trace ? gate.plan : gate.plan_to_launch, call->key, KEY_KINDS + call->count, NULL);
     return call->plan ? FINE : FAILED;
 }
 

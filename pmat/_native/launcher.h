@@ -10,7 +10,8 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
     void (*kernel)(const void* table, const void* words);
-    PyObject *form, *table, *dtypes;  // The first holds the others.
+    PyObject *form, *dtypes;  // The first holds the second.
+    npy_uint64* table;
     Py_ssize_t scratch_bytes, box_words;
     int is_long;
 } Launcher;
@@ -51,7 +52,7 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
 
     if (status == 0) {
         PyThreadState* thread = self->is_long ? PyEval_SaveThread() : NULL;
-        self->kernel(PyBytes_AS_STRING(self->table), words);
+        self->kernel(self->table, words);
         if (thread) PyEval_RestoreThread(thread);
     }
     restore_mode(&mode);
@@ -59,32 +60,44 @@ static PyObject* launch(PyObject* object, PyObject* const* given, size_t flagged
     return status == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
-// Launcher(a `Native`, is_long)
-static PyObject* new_launcher(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+// It reads the form only now, since one that is never launched may have formulas in place of numbers.
+static PyObject* first_launch(PyObject* object, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
+    Launcher* self = (Launcher*)object;
     unsigned long long address;
-    PyObject *form, *table, *dtypes, *unused;
-    Py_ssize_t scratch_bytes;
-    int is_long;
-    if (!PyArg_ParseTuple(arguments, "O!p", &PyTuple_Type, &form, &is_long) ||
-        !PyArg_ParseTuple(form, "KSO!nOO", &address, &table, &PyTuple_Type, &dtypes, &scratch_bytes, &unused,
-                          &unused)) {
+    PyObject *words, *unused;
+    if (!PyArg_ParseTuple(self->form, "KO!O!nOO", &address, &PyTuple_Type, &words, &PyTuple_Type, &self->dtypes,
+                          &self->scratch_bytes, &unused, &unused)) {
         return NULL;
     }
+    npy_uint64* table = PyMem_New(npy_uint64, PyTuple_GET_SIZE(words));
+    if (!table) return PyErr_NoMemory();
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(words); ++at) {
+        table[at] = PyLong_AsUnsignedLongLongMask(FIELD(words, at));
+        if (table[at] == NPY_MAX_UINT64 && PyErr_Occurred()) return PyMem_Free(table), NULL;
+    }
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(self->dtypes); ++index)
+        self->box_words += 2 * PyDataType_ISCOMPLEX((PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index));
+    self->table = table;
+    self->kernel = (void (*)(const void*, const void*))(npy_uintp)address;
+    self->call = launch;
+    return launch(object, given, flagged_count, keywords);
+}
+
+// Launcher(a `Native`, is_long)
+static PyObject* new_launcher(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+    PyObject* form;
+    int is_long;
+    if (!PyArg_ParseTuple(arguments, "O!p", &PyTuple_Type, &form, &is_long)) return NULL;
     Launcher* self = (Launcher*)type->tp_alloc(type, 0);
     if (!self) return NULL;
-    self->call = launch;
-    self->kernel = (void (*)(const void*, const void*))(npy_uintp)address;
+    self->call = first_launch;
     self->form = Py_NewRef(form);
-    self->table = table;
-    self->dtypes = dtypes;
-    self->scratch_bytes = scratch_bytes;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(dtypes); ++index)
-        self->box_words += 2 * PyDataType_ISCOMPLEX((PyArray_Descr*)PyTuple_GET_ITEM(dtypes, index));
     self->is_long = is_long;
     return (PyObject*)self;
 }
 
 static void free_launcher(PyObject* object) {
+    PyMem_Free(((Launcher*)object)->table);
     Py_DECREF(((Launcher*)object)->form);
     Py_TYPE(object)->tp_free(object);
 }

@@ -3,6 +3,7 @@
 
 #include "fourier.h"
 #include "gate.h"
+#include "general.h"
 #include "gpu.h"
 #include "guards.h"
 #include "host_arrays.h"
@@ -20,6 +21,8 @@
 
 static PyMethodDef functions[] = {
     {"connect", connect_gate, METH_VARARGS, NULL},
+    {"connect_general", connect_general, METH_VARARGS, NULL},
+    {"plan_to_launch", AS_METHOD(plan_to_launch), METH_FASTCALL, NULL},
     {"connect_guards", connect_guards, METH_VARARGS, NULL},
     {"connect_trace", connect_trace, METH_VARARGS, NULL},
     {"placement", placement, METH_O, NULL},

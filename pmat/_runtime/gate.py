@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, cast
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from pmat._ir.program import Operand, Scalar
 from pmat._ir.task import Prepared, Task
 from pmat._native import extension
 from pmat._process import journal, reproducibility
-from pmat._runtime import foreign, transfer, watching
-from pmat._runtime.matrix import PMAT, Matrix, allocator, counts, overlap, start_together, wrap
+from pmat._runtime import foreign, general, transfer, watching
+from pmat._runtime.matrix import PMAT, Matrix, allocator, check_size, counts, overlap, start_together, wrap
 from pmat._runtime.tracing import Pending, active_trace, current_trace
 from pmat.backends import _selection
 from pmat.backends._interface import Backend
@@ -181,7 +181,7 @@ def apply_each(op: Op, calls: Sequence[tuple[Sequence[Any], Any]], options: Hash
 def can_hold_result(x: Matrix, op: Op, operands: Sequence[Any]) -> bool:
     """Whether a new result would have the very layout of `x`. Operands are matrices or scalars."""
     kinds: list[Any] = [each._layout if isinstance(each, Matrix) else type(each) for each in operands]
-    return _plan(op, None, _mode.get(), x._layout.backend, None, *kinds).out is x._layout
+    return _plan_to_launch(op, None, _mode.get(), x._layout.backend, None, *kinds).out is x._layout
 
 
 def apart_from(name: str, source: PMAT, targets: Sequence[Any]) -> PMAT:
@@ -245,11 +245,16 @@ def as_matrix(name: str, item: Any, target: object = None) -> PMAT:
     return item if isinstance(item, PMAT) else as_matrices(name, [item], target)[0]
 
 
-@lru_cache(maxsize=4096)
-def _plan(
-    op: Op, options: Hashable, mode: object, backend: Backend, target: Layout | None, *kinds: Any
+def _new_plan(
+    op: Op,
+    options: Hashable,
+    mode: object,
+    backend: Backend,
+    target: Layout | None,
+    *kinds: Any,
+    allocator: Callable[[str, Layout], Any] = allocator,
 ) -> _Plan:
-    """`mode` only keys the cache, so that a record may ask whether reproducible mode is on."""
+    """`mode` only keys the caches, so that a record may ask whether reproducible mode is on."""
     operands: list[Operand] = [_SCALARS.get(kind, kind) for kind in kinds]
     check_one_backend(op.name, [layout for layout in (*operands, target) if isinstance(layout, Layout)])
     result = op.infer(operands, options)
@@ -271,6 +276,32 @@ def _plan(
         op.name, out, operands, prepare, work, origin=(op, options), is_reproducible=reproducibility.is_on()
     )
     return _Plan(out, allocate, task, tuple(conversions), tuple(reads))
+
+
+class _Ready(NamedTuple):
+    """All of a task that it takes to launch it."""
+
+    name: str
+    launch: Any
+
+
+def _general_plan(*call: Any) -> tuple[Any, ...] | None:
+    """For layouts with formulas. Its task is `_Ready`, so it cannot be traced."""
+    out, _, task, conversions, reads = _new_plan(*call, allocator=check_size)
+    if (forms := out.backend.general(task)) is None:
+        return None
+    allocate, launch = forms
+    return _Plan(out, allocate, cast(Task, _Ready(task.name, launch)), conversions, reads)
+
+
+_plan = lru_cache(maxsize=4096)(_new_plan)
+_plan_to_launch = lru_cache(maxsize=4096)(extension.plan_to_launch) if extension else _plan
+
+
+def forget_plans() -> None:
+    _plan.cache_clear()
+    _plan_to_launch.cache_clear()
+    general.families.clear()
 
 
 def do_nothing(*arguments: Any) -> None:
@@ -315,6 +346,9 @@ def check_writable(name: str, dtype: DType, target: Layout) -> None:
 
 
 if extension is not None and not TYPE_CHECKING:
-    extension.connect(apply, _plan, overlap, _fail, _SCALARS, current_trace, _mode, counts, Matrix, Pending)
+    extension.connect(
+        apply, _plan, _plan_to_launch, overlap, _fail, _SCALARS, current_trace, _mode, counts, Matrix, Pending
+    )
+    extension.connect_general(general.families, partial(general.learn, _plan, _general_plan), Layout)
     extension.watch(watching.live)
     apply = extension.apply

@@ -78,12 +78,16 @@ def wrap(data: Any, layout: Layout) -> PMAT:
     return matrix
 
 
-@lru_cache(maxsize=1024)
-def allocator(name: str, layout: Layout) -> Callable[[], Any]:
-    """A function that returns fresh memory for the dense `layout`."""
+def check_size(name: str, layout: Layout) -> None:
     # Past this, sizes overflow inside NumPy and the driver, which then report something else.
     if math.prod(filter(None, layout.shape)) * layout.dtype.itemsize > 2**62:
         raise named_failure(name, layout, MemoryError())
+
+
+@lru_cache(maxsize=1024)
+def allocator(name: str, layout: Layout) -> Callable[[], Any]:
+    """A function that returns fresh memory for the dense `layout`."""
+    check_size(name, layout)
     return layout.backend.allocator(layout)
 
 
@@ -104,7 +108,7 @@ def allocate(name: str, layout: Layout) -> PMAT:
         if noted := journal.current():
             noted.allocated(name, matrix)
         return matrix
-    allocator(name, layout)  # Only for its check.
+    allocator(name, layout)  # Only for its check, which it remembers.
     return wrap(trace.new_buffer(layout), layout)
 
 

@@ -79,6 +79,10 @@ class Backend(ABC):
         """
         return in_turn(run, [(n, task.compile(), at) for n, (task, at) in enumerate(run.commands)])
 
+    def general(self, task: Task) -> tuple[Any, Any] | None:
+        """The allocator and the launch of a task whose sizes are formulas, if they can be made `Later`."""
+        return None
+
     def divisible(self, work: Work) -> Work | None:
         """The work in a form whose parts have the bits of the whole, if it pays to run it in blocks."""
         return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from pmat._ir.dtypes import BOOL, INT64, DType, HostArray
 from pmat._ir.kernels import Compact, Launch
-from pmat._ir.layout import Layout, Shape
+from pmat._ir.layout import Layout, Shape, dense
 from pmat._ir.program import ALIKE
 from pmat._native import extension
 from pmat._ops.composing import destination
@@ -46,17 +46,16 @@ COUNT = Reduction(
 
 @cache  # One for each name, so that plans are found by identity.
 class _Compact(NamedOp):
-    """Its operands are a mask and, unless positions are wanted, a vector. Its options are the count."""
+    """It takes a mask and, unless positions are wanted, a vector. Its options are the result's layout."""
 
     def derivative(self, g: PMAT, a: PMAT) -> PMAT:
         unpack(self.name, spread := destination(self.name, g, a.shape, None).fill(0), a, g)
         return spread
 
-    def infer(self, operands: Sequence[Any], options: int) -> Result:
-        dtype = operands[1].dtype if operands[1:] else INT64
-        return Result((options,), dtype, "C", tuple(each.dtype for each in operands))
+    def infer(self, operands: Sequence[Any], options: Layout) -> Result:
+        return Result(options.shape, options.dtype, "C", tuple(each.dtype for each in operands))
 
-    def prepare(self, operands: Sequence[Any], options: int, result: Result, out: Layout) -> Compact:
+    def prepare(self, operands: Sequence[Any], options: Layout, result: Result, out: Layout) -> Compact:
         return Compact(operands[0], operands[1] if operands[1:] else None, out)
 
 
@@ -66,7 +65,7 @@ class _Unpack(NamedOp):
 
     def derivative(self, g: PMAT, a: PMAT, layouts: Sequence[Layout]) -> PMAT:
         used = destination(self.name, g, layouts[1].shape, None).fill(0)
-        return apply(_Compact(self.name), (a, g), used, False, used.size)
+        return apply(_Compact(self.name), (a, g), used, False, used._layout)
 
     def derivative_of_target(self, options: None) -> Callable[..., None]:
         return lambda own, a: overlay(self.name, own, a, 0)
@@ -105,7 +104,9 @@ def kept(name: str, mask: PMAT, source: PMAT | None = None, known: int | None = 
     if mask._layout.strides != (1,) or mask._layout.dtype != BOOL:
         mask = vector(name, mask, BOOL)
     operands = (mask,) if source is None else (mask, source if source.ndim == 1 else source.reshape(-1))
-    return apply(_Compact(name), operands, None, False, count(name, mask, known))
+    dtype = INT64 if source is None else source._layout.dtype
+    result = dense(mask._layout.backend, dtype, (count(name, mask, known),))
+    return apply(_Compact(name), operands, None, False, result)
 
 
 @shortcut

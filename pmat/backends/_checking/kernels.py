@@ -175,6 +175,5 @@ def install(backend: Backend) -> None:
     """Call before the backend has prepared any kernel."""
     vars(backend).update(prepare=partial(_checked, backend.prepare), on_behalf_of=_on_behalf_of)
     # Each kernel is launched whole, and by itself.
-    vars(backend).update(
-        record=partial(Backend.record, backend), divisible=partial(Backend.divisible, backend)
-    )
+    for method in (Backend.record, Backend.divisible, Backend.general):
+        vars(backend)[method.__name__] = partial(method, backend)

@@ -11,8 +11,9 @@ import numpy as np
 
 from pmat._ir import kernels as ir
 from pmat._ir import memory
-from pmat._ir.commands import Blocks, Run
+from pmat._ir.commands import Blocks, Parts, Run
 from pmat._ir.dtypes import HostArray
+from pmat._ir.formulas import Later
 from pmat._ir.kernels import Launch, LineWork, Map, Work
 from pmat._ir.layout import Layout
 from pmat._ir.program import Function
@@ -34,6 +35,7 @@ from pmat.backends._numpy import (
     sequences,
     sorting,
 )
+from pmat.backends._numpy.launching import Native, native_form
 from pmat.backends._numpy.warming import warming
 
 if TYPE_CHECKING:
@@ -205,10 +207,9 @@ class NumpyBackend(Backend):
         pass
 
     def prepare(self, work: Work) -> Launch:
-        on_numpy, _, cost = self.kernels[type(work)]
-        if self._jit and cost(work) >= self._smallest_compiled:
+        if self._jit and self._is_large(work):
             return self._by_kernel(work)
-        launch = on_numpy(work)
+        launch = self._plain(work)
         if not (self._jit and extension and _gains_by_a_kernel(work)):
             return launch
         return warming(launch, partial(self._recurring, work, launch))
@@ -242,8 +243,7 @@ class NumpyBackend(Backend):
         work = task.kernel() if self._jit else None
         if work is None or isinstance(work, ir.Factorisation):  # It never goes ahead, and has parts to plan.
             return None
-        is_large = self.kernels[type(work)].cost(work) >= self._smallest_compiled
-        return work if is_large or (extension and isinstance(work, _ALWAYS_ALIKE)) else None
+        return work if self._is_large(work) or (extension and isinstance(work, _ALWAYS_ALIKE)) else None
 
     def _for_replay(self, task: Task) -> Launch:
         if not task.work and isinstance(plan := task.prepared(), Blocks):
@@ -251,13 +251,50 @@ class NumpyBackend(Backend):
         toolchain = (work := self._compiled_in_replay(task)) and self._toolchain
         return (work and toolchain and self._compiled(toolchain, work)) or task.compile()
 
+    def general(self, task: Task) -> tuple[Later, Launch | Later] | None:
+        if not (self._jit and (toolchain := self._toolchain)):
+            return None
+        launch: Launch | Later | None
+        if not (out := task.out).size:
+            launch = task.compile()
+        elif native := self._native(toolchain, task):
+            launch = native.later()
+        elif (work := task.kernel()) and not self._is_large(work):
+            launch = (isinstance(work, Map) and plain.as_one_call(work)) or Later(self._plain, work)
+        else:
+            return None
+        return Later(extension.maker, out.shape, out.byte_strides(), out.dtype, None), launch
+
+    def _native(self, toolchain: Toolchain, task: Task) -> Native | None:
+        """The kernel that a task would end up with, if that takes no wait beyond its first launch's."""
+        if work := task.kernel():
+            if not (self._is_large(work) or _gains_by_a_kernel(work)):
+                launch = self._plain(work) if isinstance(work, ir.Matmul) else None
+            elif self._waits:
+                launch = self._compiled(toolchain if self._is_large(work) else toolchain.loops_alone, work)
+            else:
+                launch = self._never_waiting(toolchain).for_new_sizes(work)
+            return native_form(launch) if launch else None
+        if task.work or not isinstance(parts := task.prepared(), Parts) or parts.temporaries:
+            return None
+        natives = [native for part, _ in parts.commands if (native := self._native(toolchain, part))]
+        if len(natives) < len(parts.commands):
+            return None
+        return native_form(sequences.of_parts(parts, natives, (task.out, *task.operands)))
+
+    def _is_large(self, work: Work) -> bool:
+        return self.kernels[type(work)].cost(work) >= self._smallest_compiled
+
     def _without_waiting(self, toolchain: Toolchain, work: Work) -> Launch | None:
+        return self._never_waiting(toolchain).prepare(work)
+
+    def _never_waiting(self, toolchain: Toolchain) -> Background:
         if self._background is None:
             with no_fork:
                 from pmat.backends._numpy.background import Background
 
             self._background = Background(toolchain, self._plan, self._plain)
-        return self._background.prepare(work)
+        return self._background
 
     def _plan(self, toolchain: Toolchain, work: Work) -> Launch:
         return self.kernels[type(work)].compiled(toolchain, work)

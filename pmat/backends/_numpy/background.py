@@ -28,6 +28,7 @@ from pmat.errors import BackendError
 
 HOT_SECONDS = 0.01
 """A kernel is compiled once the work that lacks it has taken so long in all."""
+_SECONDS_OF_PLANS = 0.002  # About those between two attempts at a general plan.
 
 # One call of more than these would take about as long as the compile.
 _MOST_STEPS, _MOST_FOR_NUMPY = 1 << 27, 1 << 22
@@ -162,6 +163,14 @@ class Background(Toolchain):
         except NotBuiltError:
             return None
 
+    def for_new_sizes(self, work: Work) -> Launch | None:
+        """The kernel, if it is at hand. Each of the work's sizes costs a plan until it is."""
+        try:
+            return self._plan(work)
+        except NotBuiltError as missing:
+            _charge(self._jobs[missing.args[0]], _SECONDS_OF_PLANS)
+            return None
+
     def prepare(self, work: Work) -> Launch | None:
         """None if the work has to wait for its kernel."""
         try:
@@ -183,10 +192,12 @@ class Background(Toolchain):
         return _switching(job, meanwhile, again)
 
 
-def _switching(job: _Job, meanwhile: Launch, prepare: Callable[[], Launch | None]) -> Launch:
-    def note(seconds: float) -> None:
-        job.seconds += seconds
-        if job.seconds >= HOT_SECONDS and job.outcome is None:
-            _worker.request(job)
+def _charge(job: _Job, seconds: float) -> None:
+    job.seconds += seconds
+    if job.seconds >= HOT_SECONDS and job.outcome is None:
+        _worker.request(job)
 
+
+def _switching(job: _Job, meanwhile: Launch, prepare: Callable[[], Launch | None]) -> Launch:
+    note = partial(_charge, job)
     return watched(meanwhile, note, lambda: None if job.outcome is None else prepare() or meanwhile)

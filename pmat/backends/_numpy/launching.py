@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pmat._ir.dtypes import DType, quietly
+from pmat._ir.formulas import Later
 from pmat._ir.kernels import Launch
 from pmat._ir.memory import host_address
 from pmat._ir.program import Operand, Scalar
@@ -29,7 +30,7 @@ class Native(NamedTuple):
 
     kernel: int
     """Its address."""
-    table: bytes
+    table: tuple[int, ...]
     dtypes: tuple[DType, ...]
     """One for each argument."""
     scratch_bytes: int
@@ -40,6 +41,9 @@ class Native(NamedTuple):
 
     def launch(self) -> Launch:
         return extension.Launcher(self, self.size >= _FEWEST_WITHOUT_GIL)  # type: ignore[no-any-return]
+
+    def later(self) -> Later:
+        return Later(extension.Launcher, self, self.size >= _FEWEST_WITHOUT_GIL)
 
 
 def native_form(launch: Launch) -> Native | None:
@@ -63,9 +67,9 @@ def launcher(
     scratch_bytes: int = 0,
 ) -> Launch:
     """The kernel's words are the operands' arguments, then the address of the scratch."""
-    fixed = _render.words([*toolchain.services, threads_for(toolchain, size), *table])
+    fixed = *toolchain.services, threads_for(toolchain, size), *table
     if extension is None:
-        return _python_launcher(kernel, fixed, operands, scratch_bytes)
+        return _python_launcher(kernel, _render.words(fixed), operands, scratch_bytes)
     dtypes = tuple(operand.dtype for operand in operands)
     launch = Native(address_of(kernel), fixed, dtypes, scratch_bytes, size).launch()
     return partial(launch) if any(map(_is_boxed, operands)) else launch  # A sequence's constants have no box.

@@ -139,7 +139,7 @@ def cut_tables(
         length = next_power_of_two(length if walk.along else min(length, ordering.stretch_length()))
     segments = ceil_div(lines.length, length)
     # Lines of too few blocks for the threads are shared out in narrower bundles. A short rest hardly counts.
-    parts = max(round(lines.length / length), 1)
+    parts = max((lines.length + length // 2) // length, 1)
     if not walk.along and walk.bundles(width)[0] * parts < threads:
         width = walk.bundle_width(max(ceil_div(width * parts, threads * SHORT) * SHORT, min(width, 128)))
     if not fused and segments == rows.in_line == 1:

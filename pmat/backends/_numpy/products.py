@@ -25,7 +25,7 @@ from pmat.backends._geometry import Axis, ceil_div
 from pmat.backends._numpy import ordered_products
 from pmat.backends._numpy.kernels import flattened
 from pmat.backends._numpy.launching import ELEMENTS_FOR_EACH_THREAD, Native, launcher
-from pmat.backends._render import template, type_name, words
+from pmat.backends._render import template, type_name
 
 if TYPE_CHECKING:
     from pmat.backends._numpy.toolchain import Toolchain
@@ -85,7 +85,7 @@ def _by_inner_loop(work: Matmul) -> Launch:
     table += [math.prod(axis.extent for axis in outer), len(outer)]
     table += [word for axis in outer for word in (axis.extent, *steps(axis))]
     size = max(work.out.size * inner // _PRODUCTS_LIKE_AN_ELEMENT, work.left.size, work.right.size)
-    return Native(extension.MATMUL, words(table), (dtype,) * 5, 0, size).launch()
+    return Native(extension.MATMUL, tuple(table), (dtype,) * 5, 0, size).launch()
 
 
 def _multiply_in_order(left: HostArray, right: HostArray, out: HostArray) -> None:

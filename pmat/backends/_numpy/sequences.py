@@ -1,14 +1,16 @@
 """Several native launches as one, which calls their kernels with no Python and no array between them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmat._ir.commands import Piece, Reference, Run, in_turn
+from pmat._ir.commands import Parts, Piece, Reference, Run, in_turn
 from pmat._ir.dtypes import DType, quietly
 from pmat._ir.kernels import Launch
 from pmat._ir.memory import CACHE_LINE, host_address, whole_lines
+from pmat._ir.program import Operand
 from pmat._native import extension
 from pmat.backends._numpy.launching import Native, native_form
 
@@ -27,16 +29,12 @@ class Word(NamedTuple):
     """From one block to the next."""
 
 
-def _packed(*words: int) -> bytes:
-    return np.array([word % 2**64 for word in words], np.uint64).tobytes()
-
-
 def constant(value: Any, dtype: DType) -> Word:
     """An array's address, or else the bits of a scalar, as a launch would pass them."""
     if type(value) is np.ndarray:
         return Word(NOTHING, host_address(value))
     bits = quietly(np.array, value, dtype).tobytes().ljust(8, b"\0")
-    return Word(NOTHING, int(np.frombuffer(bits, np.uint64)[0]))
+    return Word(NOTHING, int(np.frombuffer(bits, np.int64)[0]))
 
 
 class Arguments:
@@ -53,18 +51,18 @@ class Arguments:
         return tuple(dtype for _, dtype in self.places)
 
 
-def listed(calls: Sequence[tuple[Native, Sequence[Word]]], scratch_at: int = 0) -> bytes:
+def listed(calls: Sequence[tuple[Native, Sequence[Word]]], scratch_at: int = 0) -> list[int]:
     """A list of `Entry`. The kernels take turns with the room from `scratch_at` on."""
     entries = []
     for native, words in calls:
-        body = _packed(*(each for word in (*words, Word(ROOM, scratch_at)) for each in word)) + native.table
-        entries += [_packed(native.kernel, 24 + len(body), len(words) + 1), body]
-    return b"".join([*entries, _packed(0)])
+        body = [*chain(*words, Word(ROOM, scratch_at), native.table)]
+        entries += [native.kernel, 8 * (3 + len(body)), len(words) + 1, *body]
+    return [*entries, 0]
 
 
 def sequence(
     dtypes: tuple[DType, ...],
-    lists: Sequence[bytes],
+    lists: Sequence[Sequence[int]],
     room_bytes: int,
     size: int,
     *,
@@ -74,20 +72,30 @@ def sequence(
     keeps: object = None,
 ) -> Launch:
     """`lists` are for each block, for the `last` and for seams. `pool` is a `parallel`, and its threads."""
-    room_bytes, seams_at = whole_lines(room_bytes), sum(map(len, lists[:2])) if lists[2:] else 0
-    head = _packed(*pool, len(dtypes), room_bytes, blocks.start, blocks.stop, last, len(lists[0]), seams_at)
+    room_bytes, seams_at = whole_lines(room_bytes), 8 * sum(map(len, lists[:2])) if lists[2:] else 0
+    head = *pool, len(dtypes), room_bytes, blocks.start, blocks.stop, last, 8 * len(lists[0]), seams_at
     scratch = room_bytes and CACHE_LINE + pool[1] * room_bytes
-    return Native(extension.SEQUENCE, b"".join([head, *lists]), dtypes, scratch, size, keeps).launch()
+    return Native(extension.SEQUENCE, (*chain(head, *lists),), dtypes, scratch, size, keeps).launch()
 
 
-def with_constants(launch: Launch, constants: Sequence[Any]) -> Launch:
-    """The launch, with these for its last arguments."""
+def with_constants(launch: Launch, constants: Sequence[int]) -> Launch:
+    """The launch, with these 64-bit integers for its last arguments."""
     if (native := native_form(launch)) is None:
         return lambda *arguments: launch(*arguments, *constants)
     count = len(native.dtypes) - len(constants)
     words = [Word(FIRST_ARGUMENT + place) for place in range(count)]
-    words += map(constant, constants, native.dtypes[count:])
+    words += [Word(NOTHING, each) for each in constants]
     return sequence(native.dtypes[:count], [listed([(native, words)])], native.scratch_bytes, native.size)
+
+
+def of_parts(parts: Parts, natives: Sequence[Native], operands: Sequence[Operand]) -> Launch:
+    """For parts that need no temporary. There is a native for each."""
+    words = (
+        [Word(FIRST_ARGUMENT + x.slot, x.byte_offset) for x in each.arguments] for each in parts.commands
+    )
+    room, size = max(x.scratch_bytes for x in natives), sum(x.size for x in natives)
+    calls = [*zip(natives, words, strict=True)]
+    return sequence(tuple(each.dtype for each in operands), [listed(calls)], room, size)
 
 
 def record(run: Run, launches: Sequence[Launch]) -> Callable[..., object]:

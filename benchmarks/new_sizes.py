@@ -1,0 +1,122 @@
+"""The cost of sizes that keep changing, beside NumPy's. Run as `python -m benchmarks.new_sizes`."""
+
+import argparse
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import pmat
+from benchmarks.peers.checking import WrongResult
+from benchmarks.timing import print_table
+
+_Convert: TypeAlias = Callable[[Any], Any]
+
+CALLS = """
+v[1:]; v + 1; v * v; np.exp(v); x - x[0]; np.where(v > 0.5, v, 0.0); v.sum(); v.std(); v.max(); x.mean(0)
+x.sum(1); v.cumsum(); v @ v; x @ x[0]; v[v > 0.5]; x[v > 0.5]; v[i]; np.concatenate([v, v]); v.copy()
+np.zeros_like(v); np.sort(v); np.linalg.norm(v); np.diff(v)
+"""
+_CALLS_IN_ROUND = 50
+_CONVERTERS: tuple[_Convert, _Convert] = np.asarray, pmat.asarray
+
+
+def decision_tree(convert: _Convert, turn: int) -> float:
+    """Splits 20,000 rows by masks, seven levels deep."""
+    rng = np.random.default_rng(turn)
+    features = rng.random((20_000 + turn, 4))
+    noise = rng.normal(0, 0.1, len(features))
+
+    def grow(x: Any, y: Any, depth: int) -> float:
+        if depth == 0:
+            return float(y.mean())
+        masks = [column < column.mean() for column in x.T]
+        losses = [sum(float(part.var()) * len(part) for part in (y[m], y[~m])) for m in masks]
+        best = masks[losses.index(min(losses))]
+        return grow(x[best], y[best], depth - 1) + grow(x[~best], y[~best], depth - 1)
+
+    values = np.sin(6 * features[:, 0]) + features[:, 1] * features[:, 2] + noise
+    return grow(convert(features), convert(values), 7)
+
+
+def population(convert: _Convert, turn: int) -> float:
+    """Some 10,000 creatures age, die and are born, for 200 steps."""
+    rng = np.random.default_rng(turn)
+    age, energy = map(convert, rng.random((2, 10_000 + 1000 * turn)))
+    for _ in range(200):
+        luck = convert(rng.random(len(age)))
+        age, energy = age + 1, 0.9 * energy + 0.1 * luck
+        lives = luck > 0.02 * np.exp(-energy) + age / 5000
+        age, energy = age[lives], energy[lives]
+        young = 0.9 * energy[energy > 0.55][: len(age) // 45]
+        age, energy = np.concatenate([age, np.zeros_like(young)]), np.concatenate([energy, young])
+    return float(energy.mean() + age.max())
+
+
+def history(convert: _Convert, turn: int) -> float:
+    """Each of 300 steps attends to all that came before it, from 100 steps on."""
+    rng = np.random.default_rng(turn)
+    first, total = 100 + 300 * turn, 0.0
+    values, keys = convert(rng.normal(size=first + 300)), convert(rng.normal(size=(first + 300, 8)))
+    for t in range(first, first + 300):
+        past = values[:t]
+        scores = keys[:t] @ keys[t]
+        weights = np.exp(scores - scores.max())
+        weights /= weights.sum()
+        total += float(weights @ ((past - past.mean()) / past.std())) + float((weights @ keys[:t]).sum())
+    return total
+
+
+def _program_row(program: Callable[[_Convert, int], float], rounds: int) -> list[str]:
+    times: list[list[float]] = [[], []]
+    for turn in range(rounds + 1):
+        results = []
+        for convert, samples in zip(_CONVERTERS, times, strict=True):
+            began = time.perf_counter()
+            results.append(program(convert, turn))
+            samples.append(time.perf_counter() - began)
+        if not math.isclose(*results, rel_tol=1e-9):
+            raise WrongResult(f"{program.__name__} differs from NumPy's")
+    theirs, ours = (statistics.median(each[1:]) for each in times)
+    return [f"`{program.__name__}`", f"{1e3 * theirs:.0f}", f"{ours / theirs:.2f}"]
+
+
+def _call_row(call: str, lengths: "itertools.count[int]", rounds: int) -> list[str]:
+    function, rng = eval(f"lambda v, x, i: {call}", {"np": np}), np.random.default_rng(0)
+    times: list[list[float]] = [[], []]
+    for _ in range(rounds + 1):
+        sizes = [*itertools.islice(lengths, _CALLS_IN_ROUND)]
+        arrays = rng.random(sizes[-1]), rng.random((sizes[-1], 4)), rng.integers(sizes[0], size=sizes[-1])
+        for convert, samples in zip(_CONVERTERS, times, strict=True):
+            whole = [*map(convert, arrays)]
+            operands = [[each[:size] for each in whole] for size in sizes]
+            began = time.perf_counter()
+            for each in operands:
+                function(*each)
+            samples.append((time.perf_counter() - began) / len(sizes))
+    return [f"`{call}`", *(f"{1e6 * statistics.median(each[1:]):.1f}" for each in times)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.new_sizes", description=__doc__)
+    parser.add_argument("text", nargs="?", default="", help="time only what has this in its name")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+
+    calls = [each for each in CALLS.strip().replace("\n", "; ").split("; ") if options.text in each]
+    lengths = itertools.count(100)  # No two calls share one.
+    print_table(
+        ["call", "NumPy, µs", "pmat, µs"], [_call_row(each, lengths, options.rounds) for each in calls]
+    )
+    print()
+    programs = [each for each in (decision_tree, population, history) if options.text in each.__name__]
+    rows = [_program_row(each, options.rounds) for each in programs]
+    print_table(["program", "NumPy, ms", "pmat over NumPy"], rows)
+
+
+if __name__ == "__main__":
+    main()
