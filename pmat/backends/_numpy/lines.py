@@ -27,6 +27,7 @@ _TASKS_EACH = 8  # For each thread, so that all end at about the same time.
 _FEWEST_IN_TASK = ELEMENTS_FOR_EACH_THREAD * 3 // 4
 _STRIP, _NARROWEST_STRIP = 2 << 20, 512  # Bytes: in all, and of a row.
 _NARROWEST_REWRITTEN = 2048  # Bytes of a row that a thread writes twice, beside another.
+_SHORTEST_SEGMENT = 128  # Across lines each leaves a row of states, which another core must fetch.
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 20
 
 
@@ -132,7 +133,7 @@ def cut_tables(
     piece = piece or _piece(walk, width, rows.in_order or fused, speedup)
     unit = ordering.block_length() if rows.in_order else piece
     # A single line leaves only one state for each task, so its tasks can be smaller, and end more evenly.
-    fewest = _FEWEST_IN_TASK * speedup // max(width, 2)
+    fewest = max(_FEWEST_IN_TASK * speedup // max(width, 2), _SHORTEST_SEGMENT)
     length = max(ceil_div(lines.length, ceil_div(tasks, walk.bundles(width)[0])), fewest)
     length = ceil_div(length, unit) * unit
     if rows.in_order:
