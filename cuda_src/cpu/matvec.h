@@ -2,7 +2,7 @@
 // of the inner axis; the split depends on the shape, not the threads.
 #pragma once
 
-#include "cpu/vectors.h"
+#include "cpu/registers.h"
 
 namespace pm {
 
@@ -10,6 +10,22 @@ struct MatvecTable {
     Threads threads;
     i64 matrix_word, results, result_stride, blocks;
     i64 length, segment_length, segments, matrix_stride;
+};
+
+// A term that is multiplied as it is added. That of two f32 is exact, so fusing the two changes no bit, and spares
+// the units that add, which on AMD's processors also widen.
+template <class T, class Kind> struct Term {
+    Kind left, right;
+
+    friend PM_FN void operator+=(Kind& total, Term term) {
+#if defined(__x86_64__) && defined(__FMA__)
+        if constexpr (is_same<T, f32> && is_same<Kind, Wide>) {
+            total = fused_multiply_add(term.left, term.right, total);
+            return;
+        }
+#endif
+        total += term.left * term.right;
+    }
 };
 
 // The words are the target, both factors, alpha, beta, and scratch for the segments' sums.
@@ -36,7 +52,7 @@ template <class T> void matvec(const void* fixed, const char* words) {
         for (int place = 0; place < interleaved_rows; ++place)
             rows[place] = matrix + interleaved_row(table.results, block, place) * table.matrix_stride + start;
         const auto term = [&, factors = vector + start](int run, i64 at, auto kind) PM_INLINE {
-            return widened(rows[run] + at, kind) * widened(factors + at, kind);
+            return Term<T, decltype(kind)>{widened(rows[run] + at, kind), widened(factors + at, kind)};
         };
         if (table.results == 1) sum_runs<1>(count, sums, term);
         else sum_runs<interleaved_rows>(count, sums, term);
