@@ -104,12 +104,7 @@ class Inductor(Library):
 
     def compile(self, step: Function) -> Function:
         torch = self._torch
-        compiled = torch.compile(torch.compiler.wrap_numpy(step), fullgraph=True, dynamic=False)
-        return partial(self._on_device, compiled)
-
-    def _on_device(self, compiled: Function, *arguments: Any) -> Any:
-        with self._torch.device(self._device):
-            return compiled(*arguments)
+        return torch.compile(torch.compiler.wrap_numpy(step), fullgraph=True, dynamic=False)  # type: ignore[no-any-return]
 
     def native(self, arrays: Any) -> Any:
         def tensor(array: Array) -> Any:
