@@ -46,9 +46,9 @@ def wrapped(name: str, data: Any, dtype: DType | None = None, *, must_share: boo
     if dtype is None and not must_share and type(data) in dtypes.PYTHON_NUMBERS and not tracing.recording():
         number = np.array(data)
         if (native := dtypes.native_form(number.dtype)) is not None:
-            matrix = wrap(number, dense(_selection.host(), native, ()))  # It is ours, with nothing to adopt.
+            matrix = wrap(number, dense(_selection.host(), native, ()))  # It is ours, so needs no owner.
             if noted := journal.current():
-                noted.boxed(data, matrix)
+                noted.adopted(number, matrix)
             return matrix
     if isinstance(data, _NUMPY_DATA) or not hasattr(data, "__dlpack__"):
         return _array_matrix(name, data, dtype, must_share)

@@ -231,11 +231,6 @@ class _Journal:
             self._borrowed.add(data := self._data_of(array))
         self._made(x, data)
 
-    def boxed(self, number: complex, x: Matrix) -> None:
-        self._own.add(data := self._step(np.array, self._constant(number), cost=0))
-        self._made(x, data)
-        self._is_blind = False
-
     def viewed(self, source: Matrix, x: Matrix, byte_offset: int) -> None:
         data, layout = self._data_of(source), x._layout
         if self._offset is None:
