@@ -118,7 +118,7 @@ def test_common_calls_of_numpys_and_of_planned_ops_reach_no_python_look_up():
         np.add(x, 2), np.vecdot(x, x), np.diff(x, axis=0), np.sum(x, (0, 1)), pmat.tril(x, target=out)
 
     assert not look_ups & functions_run_by(common_calls)
-    assert len(look_ups & functions_run_by(lambda: (np.add(x, [1]), pmat.tril(x, target=x)))) == 2
+    assert len(look_ups & functions_run_by(lambda: (np.add(x, range(4)), pmat.tril(x, target=x)))) == 2
 
 
 def test_a_warm_replay_runs_no_python_and_a_fused_op_is_recorded_without_it():

@@ -176,8 +176,8 @@ def test_a_replay_that_stops_between_two_sequences_names_what_it_wrote(error, mo
     def fail(*arguments):
         raise error
 
-    forms = NumpyBackend.kernels[Fourier]
-    monkeypatch.setitem(NumpyBackend.kernels, Fourier, forms._replace(plain=lambda work: fail))
+    forms = NumpyBackend.kernels[Fourier]._replace(plain=lambda work: fail, cost=lambda work: -1)
+    monkeypatch.setitem(NumpyBackend.kernels, Fourier, forms)
     paths.forget_plans()
     early, late = pmat.zeros(6), pmat.zeros(4)
     with pytest.raises(error) as caught:
