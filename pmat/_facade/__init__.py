@@ -358,8 +358,7 @@ class PMAT(Operators):
             >>> x.copy().fill(1).tolist(), x.tolist()
             ([1.0, 1.0], [0.0, 0.0])
         """
-        chosen = None if order is None else views.order_for("copy", order, self._layout)
-        return transfer.copied("copy", self, order=chosen)
+        return copying.copied("copy", self, self._layout.dtype, views.order_for("copy", order, self._layout))
 
     @shortcut
     def astype(

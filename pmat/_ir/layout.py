@@ -51,11 +51,13 @@ class Layout:
     @_remembered
     def byte_strides(self) -> Shape:
         """Strides as NumPy and PyCUDA would give them. Both misjudge an array that has a needless 0."""
-        if self.is_dense():
+        if 0 not in self.strides:
+            strides = self.strides
+        elif self.is_dense():
             strides = dense_strides(self.shape, self.order)
         else:
             strides = tuple(s if n > 1 else 1 for n, s in zip(self.shape, self.strides, strict=True))
-        return tuple(stride * self.dtype.itemsize for stride in strides)
+        return tuple([stride * self.dtype.itemsize for stride in strides])
 
     @_remembered
     def byte_bounds(self) -> tuple[int, int]:
@@ -92,13 +94,15 @@ def dense_strides(shape: Shape, order: Order) -> Shape:
     strides, step = [], 1
     for extent in shape if order == "F" else reversed(shape):
         strides.append(step)
-        step *= max(extent, 1)
+        step *= extent or 1
     return tuple(strides if order == "F" else reversed(strides))
 
 
 def _canonical(shape: Shape, strides: Shape) -> Shape:
     if 0 in shape:
         return (0,) * len(shape)
+    if 1 not in shape:
+        return strides
     return tuple(stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True))
 
 

@@ -20,7 +20,7 @@ static struct {
     PyObject *families, *learn;
     PyTypeObject* layout_type;
     Py_ssize_t backend, writeable;  // Offsets of a layout's slots.
-    size_t served;                  // How many plans have come from general ones.
+    int freshness;                  // For so many more new calls, shortcuts take it that sizes keep changing.
 } general;
 
 // connect_general(`families`, `learn` with its planners, `Layout`)
@@ -111,7 +111,7 @@ static PyObject* plan_from(PyObject* found, const Worksheet* sheet, PyObject* co
     PyObject* plan = next == end ? play_for(1, FIELD(found, GENERAL_SCRIPT), given, end) : NULL;
     Py_DECREF(found);
     while (next-- > count) Py_DECREF(given[next]);
-    ++general.served;
+    general.freshness = 8;
     return plan;
 }
 

@@ -22,16 +22,14 @@ typedef struct {
 #define WAYS 4
 #define LONGEST_WAIT 128
 #define RECURRENCES_FOR_AN_ARM 16  // Many counts recur a few times by chance, which would not repay a script.
-#define RECURRENCES_OF_NEW_SIZES 32  // Likewise, and a general plan serves them well enough until then.
+#define RECURRENCES_OF_NEW_SIZES 32  // So do sizes, in a program whose sizes keep changing.
 #define MOST_ARMS 512  // Of one branch. If its number takes more values, the making of scripts would never end.
-
-// Making a script costs many calls, so one that has none is noted at ever longer intervals.
-typedef struct { npy_uint32 hash; npy_uint16 left, interval; } Wait;
 
 static struct {
     PyObject *declined, *default_backend, *typ, *state;  // The last two are attributes' names.
     struct { npy_uint64 hash; PyObject *words, *script, *held; } known[KEPT];
-    Wait waits[KEPT];
+    // Making a script costs many calls, so one that has none is noted at ever longer intervals.
+    struct { npy_uint32 hash; npy_uint16 left, interval; } waits[KEPT];
     unsigned evictions;
 } shortcuts;
 
@@ -133,22 +131,23 @@ static int keep_script(const Key* key, PyObject* script) {
 static PyObject* forget_shortcuts(PyObject* module, PyObject* nothing) {
     for (size_t way = 0; way < KEPT; ++way) replace_way(way, 0, NULL, NULL, NULL);
     memset(shortcuts.waits, 0, sizeof shortcuts.waits);
+    general.freshness = 0;
     for (size_t place = 0; place < Py_ARRAY_LENGTH(shelves); ++place) clear_shelf(shelves + place);
     Py_RETURN_NONE;
 }
 
-// With one place for each hash, two calls that take turns could keep each other out for good.
-static Wait* wait_for(npy_uint64 hash) {
-    Wait *pair = shortcuts.waits + hash % (KEPT / 2) * 2, *wait = pair + (pair->hash != hash >> 32);
-    return wait->hash == hash >> 32 ? wait : pair + shortcuts.evictions++ % 2;
-}
-
-static void postpone(Wait* wait, npy_uint64 hash, int recurrences) { *wait = (Wait){hash >> 32, recurrences, 1}; }
-
 // It is first due once it has recurred so many times.
 static int is_due(npy_uint64 hash, int recurrences) {
-    Wait* wait = wait_for(hash);
-    if (wait->hash != hash >> 32) return postpone(wait, hash, recurrences), 0;
+    // With one place, two calls that take turns could keep each other out for good.
+    __typeof__(*shortcuts.waits) *pair = shortcuts.waits + hash % (KEPT / 2) * 2, *wait = pair + (pair->hash != hash >> 32);
+    if (wait->hash != hash >> 32) {
+        wait = pair + shortcuts.evictions++ % 2;
+        wait->hash = hash >> 32;
+        wait->left = general.freshness ? RECURRENCES_OF_NEW_SIZES : recurrences;
+        general.freshness -= general.freshness > 0;
+        wait->interval = 1;
+        return 0;
+    }
     if (--wait->left) return 0;
     wait->left = wait->interval;
     wait->interval = Py_MIN(2 * wait->interval, LONGEST_WAIT);
@@ -264,7 +263,6 @@ static PyObject* call_shortcut(PyObject* object, PyObject* const* given, size_t 
         return result;
     }
     if (outcome == FINE && !read_key(&key, NULL, self, given, count, keywords)) outcome = UNUSUAL;
-    npy_uint64 lack = 0;  // The hash of what has no script yet.
     if (outcome == FINE) {
         const npy_uint64 hash = hash_of(&key);
         PyObject* script = find_script(&key, hash);
@@ -272,18 +270,14 @@ static PyObject* call_shortcut(PyObject* object, PyObject* const* given, size_t 
             pin_numbers(&key);
             script = find_script(&key, hash_of(&key));
         }
-        lack = script ? 0 : hash;
-        Py_XINCREF(script);  // Another thread may drop it from the table while a kernel runs.
+        npy_uint64 lack = script ? 0 : hash;  // Of what has no script yet.
+        Py_XINCREF(script);                   // Another thread may drop it from the table while a kernel runs.
         outcome = script ? take_shortcut(&key, script, &result, &lack) : UNUSUAL;
         if (outcome == UNUSUAL && lack && is_due(lack, script ? RECURRENCES_FOR_AN_ARM : 1))
             outcome = make_shortcut(self, given, count, keywords, script, &result);
         Py_XDECREF(script);
     }
-    if (outcome != UNUSUAL) return result;
-    const size_t served = general.served;
-    result = PyObject_Vectorcall(self->function, given, flagged_count, keywords);
-    if (lack && general.served != served) postpone(wait_for(lack), lack, RECURRENCES_OF_NEW_SIZES);
-    return result;
+    return outcome == UNUSUAL ? PyObject_Vectorcall(self->function, given, flagged_count, keywords) : result;
 }
 
 // The steps of scripts that are not a backend's.

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from pmat._compile.fuse import composite
 from pmat._compile.replay import Replay, traced
+from pmat._ir.layout import Layout
 from pmat._native import extension
 from pmat._ops.declaration import Data
-from pmat._process import environment, reproducibility
+from pmat._process import environment, journal, reproducibility
 from pmat._runtime import gate, watching
 from pmat._runtime.arguments import as_number
 from pmat._runtime.matrix import PMAT
@@ -28,7 +30,9 @@ Factor: TypeAlias = Annotated[Any, "as `Given`, but a Python number stays one, a
 _P = ParamSpec("_P")
 _Result = TypeVar("_Result")
 
-_MOST_KEPT = 256  # For each op.
+_MOST_KEPT, _MOST_COUNTED = 256, 4096  # For each op.
+_RECURRENCES = 32  # So many calls, op by op, cost as much as one trace.
+_LARGEST_PASSING = 1 << 16  # Elements. With more, to fuse may repay its trace in one call.
 _EXACT = frozenset({type(None), bool, int, str, type})
 _UNKNOWN = object()
 _OPTIONAL = Data | None
@@ -48,7 +52,7 @@ def _key(value: Any) -> Any:
     return _UNKNOWN
 
 
-def _form(values: list[Any], keywords: tuple[str, ...]) -> tuple[list[PMAT], Hashable]:
+def _form(values: list[Any], keywords: tuple[str, ...]) -> tuple[list[PMAT], tuple[Any, ...] | None]:
     """A call's matrices, and a key for all that a trace of it depends on, or None. So does replay.h."""
     key: list[Any] = [reproducibility.chosen.get()]
     for place, each in enumerate(values, len(keywords) - len(values)):
@@ -73,6 +77,8 @@ class _Planner:
         self._name = function.__name__.lstrip("_")
         self._function, self._fuses = function, fuses
         self._replays: dict[Hashable, Replay] = {}
+        self._misses: Counter[Hashable] = Counter()
+        """The calls that found no replay, by key and by family."""
         self._kinds = functools.lru_cache(_MOST_KEPT)(self._bind)
         self.call: Callable[[tuple[Any, ...], dict[str, Any]], Any] = self._unpack
         if extension:
@@ -107,12 +113,25 @@ class _Planner:
         # With no matrix, the result's backend is the default, which is no part of the key.
         if key is None or not matrices or not environment.fusion_enabled():
             return composite(body)(*matrices)
+        if target is None and self._is_passing(key, matrices):
+            return body(*matrices)
         if len(self._replays) >= _MOST_KEPT:
             self._replays.clear()
         replay = self._replays[key] = traced(
             self._name, body, [each._layout for each in matrices], self._fuses
         )
         return replay(matrices)
+
+    def _is_passing(self, key: tuple[Any, ...], matrices: list[PMAT]) -> bool:
+        """Whether the sizes are small and keep changing, so that it is quicker to go op by op."""
+        if journal.current() or any(x.device_id is not None or x.size > _LARGEST_PASSING for x in matrices):
+            return False
+        if len(self._misses) >= _MOST_COUNTED:
+            self._misses.clear()
+        family = tuple([(x.backend, x.dtype, len(x.shape)) if type(x) is Layout else x for x in key])
+        self._misses[family] += 1
+        self._misses[key] += 1
+        return self._misses[family] > _RECURRENCES > self._misses[key]
 
     def _bind(self, count: int, keywords: tuple[str, ...]) -> list[tuple[int, Any]]:
         """The place of each value but the target, and which of `_OPERANDS` it is annotated with, if any."""

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pmat._ir import dtypes
+from pmat._ir.dtypes import DType
 from pmat._ir.kernels import Launch
-from pmat._ir.layout import Layout, Shape, broadcast_shape
+from pmat._ir.layout import Layout, Order, Shape, broadcast_shape, dense
 from pmat._ir.program import Operand, Program
 from pmat._runtime import foreign, gate, tracing, transfer, watching
 from pmat._runtime.gate import NamedOp, Result, apply
@@ -54,6 +55,12 @@ def assign(name: str, destination: PMAT, value: Any) -> PMAT:
             return apply(_Assignment(name), (source,), destination, False, layout)
     dtypes.check_unsafe_cast(name, source.dtype, layout.dtype, is_python_data=foreign.is_python_data(value))
     return _write(name, destination, source)
+
+
+def copied(name: str, source: PMAT, dtype: DType, order: Order) -> PMAT:
+    """A dense copy on the same backend. Unlike `transfer.copied`, it has general plans."""
+    layout = source._layout
+    return apply(_Assignment(name), (source,), None, False, dense(layout.backend, dtype, layout.shape, order))
 
 
 def copy_into(name: str, destination: Any, value: Any, *, broadcast: bool) -> PMAT:
@@ -124,6 +131,8 @@ def converted(name: str, data: Any, typ: str | None, dtype: DTypeLike | None, co
             f"into {wanted} on {backend.name}"
         )
     dtypes.check_unsafe_cast(name, source.dtype, wanted, is_python_data=foreign.is_python_data(data))
+    if backend is here:
+        return copied(name, source, wanted, source._layout.order)
     return transfer.copied(name, source, backend=backend, dtype=wanted)
 
 

@@ -30,7 +30,7 @@ from pmat._ir.script import Script, Step
 from pmat._ir.task import Task
 from pmat._native import extension
 from pmat._process import journal, reproducibility
-from pmat._runtime import gate  # noqa: F401 (connects the extension)
+from pmat._runtime import gate, general  # noqa: F401 (the gate connects the extension)
 from pmat._runtime.matrix import Matrix, allocator
 from pmat._runtime.temporaries import operand_slots
 from pmat._runtime.tracing import current_trace
@@ -106,6 +106,7 @@ def forget() -> None:
     if extension:
         extension.forget_shortcuts()
     _arms.clear()
+    general.families.clear()  # Their use would put off the next scripts.
 
 
 class _DeclinedError(Exception):

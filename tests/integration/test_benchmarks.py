@@ -151,6 +151,11 @@ def test_replayed_programs_are_timed_beside_the_peers_that_are_there(peers):
     assert float(over_cupy.strip("*")) > 0
 
 
+def test_new_sizes_are_timed_beside_numpys():
+    output = output_of("-m", "benchmarks.new_sizes", "st", "--rounds=1", PMAT_JIT="0")
+    assert [line.split("`")[1] for line in output.splitlines() if "`" in line] == ["v.std()", "history"]
+
+
 def test_small_calls_are_timed_beside_numpys():
     output = output_of("-m", "benchmarks.small_calls", "z += y", "--rounds=1", PMAT_JIT="0")
     assert [len(row) for row in rows(output, "`")] == [4]

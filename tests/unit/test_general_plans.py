@@ -1,6 +1,7 @@
 """An op that keeps meeting new sizes gets general plans, and nothing else about it changes."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -15,11 +16,14 @@ from pmat._ops.linalg import product
 from pmat._ops.statistical.records import REDUCTIONS
 from pmat._runtime import gate, general
 from pmat.backends import _selection
+from pmat.backends._numpy.backend import NumpyBackend
 from pmat.backends._numpy.launching import native_form
 from tests import paths
+from tests.machines import hosts
 from tests.parity.harness import assert_same_bits
 
 CALLS = [
+    *("v.copy()", "x.T.astype('float32')", "np.diff(v)"),
     *("v + 1", "v * v", "np.exp(v)", "x - x[0]", "v > 0.5", "v.__iadd__(2)", "np.add(v, 1, out=x[:, 1])"),
     *("v.sum()", "v.std()", "v.max()", "x.sum(0)", "x.sum(1)", "v.cumsum()", "v @ v", "x @ x[0]", "v @ x"),
     *(
@@ -60,7 +64,7 @@ def test_new_sizes_need_no_plans_and_give_the_same_bits(code, monkeypatch):
         patch.setattr(general._Family, "due", math.inf)
         expected = [result_of(code, length) for length in lengths]
     paths.forget_plans()
-    for length in range(1001, 1081, 2):
+    for length in range(1001, 1101, 2):
         result_of(code, length)
     before = exact_plans()
     for length, wanted in zip(lengths, expected, strict=True):
@@ -91,6 +95,32 @@ def test_a_general_plan_gives_the_very_kernel_and_table_of_an_exact_one(name, mo
         assert (plan.out, plan.reads) == (exact.out, exact.reads)
         assert plan is exact or native_form(plan.task.launch) == native_form(exact.task.compile())
     assert served >= 30
+
+
+def test_small_work_that_has_no_kernel_gets_general_plans_on_numpy():
+    x = np.random.default_rng(0).integers(-9, 9, (100, 3), "int16")
+    with hosts.entered(NumpyBackend(jit=True)):
+        for length in range(70, 100):
+            before, part = exact_plans(), pmat.asarray(x)[:length]
+            assert_same_bits((part ^ 5).to_numpy(), x[:length] ^ 5)
+            assert_same_bits(part.max(1).to_numpy(), x[:length].max(1))
+            assert_same_bits(part[pmat.asarray(x[:length, 0])].to_numpy(), x[:length][x[:length, 0]])
+    assert exact_plans() == before
+
+
+def test_a_size_that_stays_gets_its_shortcuts_in_the_end():
+    x = pmat.ones(100)
+    for length in range(10, 60):
+        np.diff(x[:length]).sum()
+    for _ in range(100):
+        np.diff(x[:77]).sum()
+    frames = []
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code))
+    try:
+        np.diff(x[:77]).sum()
+    finally:
+        sys.setprofile(None)
+    assert not [code for code in frames if code.co_filename.startswith(pmat.__path__[0])]
 
 
 def test_a_target_of_a_new_size_may_overlap_an_operand():
