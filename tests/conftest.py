@@ -7,6 +7,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from pmat._runtime import general
 from tests import fake_gpu, paths, sampling
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -74,6 +75,12 @@ def earlier_objects_frozen():
     """Spares `gc.collect()` and `pmat.memory_stats()` a walk through every library that is loaded."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def no_general_plans():
+    """One would carry a planner's constants, as one test has patched them, into the sizes of another."""
+    general.forget()
 
 
 @pytest.fixture(params=[paths.PLAIN, paths.COMPILED, paths.CUDA])

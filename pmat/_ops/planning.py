@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar
 
@@ -14,7 +13,7 @@ from pmat._ir.layout import Layout
 from pmat._native import extension
 from pmat._ops.declaration import Data
 from pmat._process import environment, journal, reproducibility
-from pmat._runtime import gate, watching
+from pmat._runtime import gate, general, watching
 from pmat._runtime.arguments import as_number
 from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import shortcut
@@ -30,8 +29,7 @@ Factor: TypeAlias = Annotated[Any, "as `Given`, but a Python number stays one, a
 _P = ParamSpec("_P")
 _Result = TypeVar("_Result")
 
-_MOST_KEPT, _MOST_COUNTED = 256, 4096  # For each op.
-_RECURRENCES = 32  # So many calls, op by op, cost as much as one trace.
+_MOST_KEPT = 256  # For each op.
 _LARGEST_PASSING = 1 << 16  # Elements. With more, to fuse may repay its trace in one call.
 _EXACT = frozenset({type(None), bool, int, str, type})
 _UNKNOWN = object()
@@ -77,8 +75,6 @@ class _Planner:
         self._name = function.__name__.lstrip("_")
         self._function, self._fuses = function, fuses
         self._replays: dict[Hashable, Replay] = {}
-        self._misses: Counter[Hashable] = Counter()
-        """The calls that found no replay, by key and by family."""
         self._kinds = functools.lru_cache(_MOST_KEPT)(self._bind)
         self.call: Callable[[tuple[Any, ...], dict[str, Any]], Any] = self._unpack
         if extension:
@@ -126,12 +122,8 @@ class _Planner:
         """Whether the sizes are small and keep changing, so that it is quicker to go op by op."""
         if journal.current() or any(x.device_id is not None or x.size > _LARGEST_PASSING for x in matrices):
             return False
-        if len(self._misses) >= _MOST_COUNTED:
-            self._misses.clear()
         family = tuple([(x.backend, x.dtype, len(x.shape)) if type(x) is Layout else x for x in key])
-        self._misses[family] += 1
-        self._misses[key] += 1
-        return self._misses[family] > _RECURRENCES > self._misses[key]
+        return general.is_passing((self, family), (self, key))
 
     def _bind(self, count: int, keywords: tuple[str, ...]) -> list[tuple[int, Any]]:
         """The place of each value but the target, and which of `_OPERANDS` it is annotated with, if any."""

@@ -301,7 +301,7 @@ _plan_to_launch = lru_cache(maxsize=4096)(extension.plan_to_launch) if extension
 def forget_plans() -> None:
     _plan.cache_clear()
     _plan_to_launch.cache_clear()
-    general.families.clear()
+    general.forget()
 
 
 def do_nothing(*arguments: Any) -> None:

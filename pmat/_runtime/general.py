@@ -8,6 +8,7 @@ conditions hold gives the plan, by a script, with no Python frame.
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -23,7 +24,8 @@ from pmat._native import extension
 FEWEST_PLANS = 8  # Before each general one, which costs about as much as half of them.
 _LONGEST_WAIT = 256
 _MOST_IN_FAMILY = 32
-_MOST_FAMILIES = 1024
+_MOST_FAMILIES, _MOST_COUNTED = 1024, 8192
+_RECURRENCES = 32  # So many calls of a composite, op by op, cost as much as one trace.
 
 
 class _General(NamedTuple):
@@ -40,6 +42,21 @@ class _Family(list[_General]):
 
 
 families: dict[Hashable, _Family] = {}
+_calls: Counter[Hashable] = Counter()
+
+
+def forget() -> None:
+    families.clear()
+    _calls.clear()
+
+
+def is_passing(family: Hashable, key: Hashable) -> bool:
+    """Count a call that has no plan. True if its family has had many such, and its own key few."""
+    if len(_calls) >= _MOST_COUNTED:
+        _calls.clear()
+    _calls[family] += 1
+    _calls[key] += 1
+    return _calls[family] > _RECURRENCES > _calls[key]
 
 
 def learn(exact: Callable[..., Any], general: Callable[..., Any], key: Hashable, *call: Any) -> Any:

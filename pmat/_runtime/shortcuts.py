@@ -106,7 +106,7 @@ def forget() -> None:
     if extension:
         extension.forget_shortcuts()
     _arms.clear()
-    general.families.clear()  # Their use would put off the next scripts.
+    general.forget()  # Its plans would put off the next scripts.
 
 
 class _DeclinedError(Exception):
