@@ -508,7 +508,8 @@ def test_a_failure_to_compile_or_allocate_comes_before_the_first_write(path, mon
     with pytest.raises(MemoryError, match=r"^step: out of memory"):
         step(a, lambda a: np.broadcast_to(a, (2**50, 11)).cumsum(0))
     backend, fail = a._layout.backend, mock.Mock(side_effect=pmat.BackendError("no compiler"))
-    monkeypatch.setitem(backend.kernels, Scan, fail if backend.typ == "cuda" else (fail, fail, fail))
+    forms = fail if backend.typ == "cuda" else backend.kernels[Scan]._make([fail] * 3)
+    monkeypatch.setitem(backend.kernels, Scan, forms)
     with pytest.raises(pmat.BackendError, match=r"^step: no compiler$"):
         step(a, lambda a: a[1:].cumsum(0))
     assert_same_bits(a, np.ones(11))
