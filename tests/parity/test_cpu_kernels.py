@@ -155,7 +155,8 @@ def test_streamed_translations_equal_the_plain_ones(source_w, target_w, monkeypa
 )
 def test_a_softmax_has_the_same_bits_in_segments_and_in_strips(shape, in_strips, name, dtype, monkeypatch):
     if in_strips:
-        for constant, value in ("SMALLEST_STREAMED", 0), ("_STRIP", 40_000), ("_NARROWEST_STRIP", 128):
+        limits = {"SMALLEST_STREAMED": 0, "_STRIP": 40_000, "_NARROWEST_STRIP": 128, "_FEWEST_STRIPS": 4}
+        for constant, value in limits.items():
             monkeypatch.setattr(lines, constant, value)
     x = harness.generator(shape).normal(0, 9, shape).astype(dtype)
     x[..., 7, -1], x[..., 1:-1:9], x[..., 290, 2:-1:9], x[..., 5, 3:-1:9] = -np.inf, -np.inf, np.inf, np.nan

@@ -26,6 +26,7 @@ _SHORTEST_FAR = 512  # Bytes. A bundle of a few shorter lines takes longer to fi
 _TASKS_EACH = 8  # For each thread, so that all end at about the same time.
 _FEWEST_IN_TASK = ELEMENTS_FOR_EACH_THREAD * 3 // 4
 _STRIP, _NARROWEST_STRIP = 2 << 20, 512  # Bytes: in all, and of a row.
+_FEWEST_STRIPS = 12  # For each thread, so that the scratch is a small part of the matrix.
 _NARROWEST_REWRITTEN = 2048  # Bytes of a row that a thread writes twice, beside another.
 _SHORTEST_SEGMENT = 128  # Across lines each leaves a row of states, which another core must fetch.
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 20
@@ -255,7 +256,7 @@ def _strip_width(work: LineWork, walk: _Walk, threads: int) -> int:
     width = min(max(fitting, _NARROWEST_STRIP // work.dtype.itemsize), _limit("narrow_bundle"))
     # A whole bundle of shorter lines stays in the cache as it lies.
     is_in_range = width <= 2 * fitting < _limit("widest_bundle")
-    return width if is_in_range and walk.lines.kept[0].extent >= 4 * threads * width else 0
+    return width if is_in_range and walk.lines.kept[0].extent >= _FEWEST_STRIPS * threads * width else 0
 
 
 def _softmax_table(toolchain: Toolchain, work: LineWork, walk: _Walk) -> tuple[list[int], int]:
