@@ -27,12 +27,28 @@ pthread_cond_t posted = PTHREAD_COND_INITIALIZER;
 Job* open_job = nullptr;
 u64 jobs_posted = 0;
 i64 workers = 0;
+int callers_core = -1;
 const i64* limit;  // `limit` in pmat/_process/threads.py.
 
 void relax() {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #endif
+}
+
+// Or -1 if that is not known.
+int current_core() {
+#ifdef __linux__
+    return sched_getcpu();
+#else
+    return -1;
+#endif
+}
+
+// The system may wake a worker on the caller's core. Whatever it does there only holds the caller up.
+bool is_in_the_way() {
+    const int core = __atomic_load_n(&callers_core, __ATOMIC_RELAXED);
+    return core >= 0 && core == current_core();
 }
 
 // Long runs of tasks come first, for the prefetcher, and short ones last, so that all threads end together.
@@ -51,12 +67,17 @@ void* work(void*) {
     fesetenv(FE_DFL_ENV);  // A thread inherits its creator's mode, which may flush subnormals.
     bool is_spare = false;
     for (u64 seen = 0;;) {
-        for (int spin = 0; !is_spare && spin < spins_before_sleep; ++spin) {
+        for (int spins = is_spare || is_in_the_way() ? 0 : spins_before_sleep; spins > 0; --spins) {
             if (__atomic_load_n(&jobs_posted, __ATOMIC_RELAXED) != seen) break;
             relax();
         }
         pthread_mutex_lock(&lock);
         while (jobs_posted == seen) pthread_cond_wait(&posted, &lock);
+        if (is_in_the_way()) {  // A short job is over by its next turn, and in a long one it gets moved.
+            pthread_mutex_unlock(&lock);
+            sched_yield();
+            pthread_mutex_lock(&lock);
+        }
         seen = jobs_posted;
         // One that is still awake from a wider job stays out of this one, and goes to sleep.
         is_spare = open_job && __atomic_load_n(&open_job->helpers, __ATOMIC_RELAXED) + 1 >= open_job->threads;
@@ -115,6 +136,7 @@ extern "C" void pm_parallel(TaskRange run, const void* context, i64 count, i64 t
     if (workers < threads - 1) start_workers(threads - 1);
 
     Job job{run, context, count, threads};
+    __atomic_store_n(&callers_core, current_core(), __ATOMIC_RELAXED);
     set_open_job(&job);
     for (i64 helper = 1; helper < threads; ++helper) pthread_cond_signal(&posted);
     drain(job);
