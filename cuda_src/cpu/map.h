@@ -2,17 +2,9 @@
 #pragma once
 
 #include "cpu/streaming.h"
-#include "math/arithmetic.h"
+#include "cpu/x86.h"
 
 namespace pm {
-
-#if defined(__x86_64__) && !defined(__AVX512DQ__)
-// No vector has this conversion, and one element at a time a branch is cheaper than the selections.
-template <> PM_FN i64 cast<i64, f64>(f64 x) {
-    if (__builtin_expect(fabs(x) < 0x1p63, true)) return (i64)x;
-    return x > 0 ? highest<i64>() : x < 0 ? lowest<i64>() : 0;
-}
-#endif
 
 template <int Operands> struct MapTable {
     Threads threads;
@@ -54,6 +46,51 @@ template <int Slot, Step S> struct Positions {
     static PM_FN Counter<S> row(const char*, i64 offset, i64 stride) { return {offset, stride}; }
 };
 
+// The bytes in an element of a row that vectors load whole. It is 0 for a constant, and negative for the rest.
+template <class Row> constexpr int width_of = -1;
+template <class T> constexpr int width_of<Constant<T>> = 0;
+template <class T> constexpr int width_of<Run<T, Step::unit>> = sizeof(T);
+
+// Writes the results for `count` elements from `first` on to the start of `to`.
+template <class Program> struct Loop {
+    template <class Out, class... In> static PM_FN void run(i64 first, i64 count, const Out to, const In... in) {
+        constexpr int width = (0 | ... | width_of<In>);
+        constexpr bool gives_flags = is_same<decltype(Program::apply(in[0]...)), bool> && width_of<Out> == 1;
+        i64 index = 0;
+        if constexpr (packed_flags && gives_flags && (width == 4 || width == 8)) {
+            for (; index + packed_flags <= count; index += packed_flags) {
+                Choose<width == 4, i32, i64> masks[packed_flags];
+                PM_VECTORISE
+                for (int lane = 0; lane < packed_flags; ++lane)
+                    masks[lane] = Program::apply(in[first + index + lane]...) ? -1 : 0;
+                pack_flags(&to[index], masks);
+            }
+        }
+        PM_VECTORISE
+        for (; index < count; ++index) to[index] = Program::apply(in[first + index]...);
+    }
+};
+
+// A program with a form from cpu/usual.h, which takes each block in which it holds throughout.
+template <class Program, class Usual> struct WithUsual;
+constexpr int usual_block = 256;
+
+template <class Program, class Usual> struct Loop<WithUsual<Program, Usual>> {
+    template <class T, Step S, class... In>
+    static PM_FN void run(i64 first, i64 count, const Run<T, S> to, const In... in) {
+        for (i64 done = 0; done < count; done += usual_block) {
+            const i64 start = first + done, length = smaller(usual_block, count - done);
+            const Run<T, S> part{&to[done], to.stride};
+            // It is as wide as an element, so that no vector has to be narrowed.
+            detail::Unsigned<T> misses = !Usual::holds(in[start]...);
+            for (i64 index = 0, end = misses ? 0 : length; index < end; ++index)
+                misses |= !Usual::holds(in[start + index]...);
+            if (misses) Loop<Program>::run(start, length, part, in...);
+            else Loop<Usual>::run(start, length, part, in...);
+        }
+    }
+};
+
 template <class Program, class T, Step S, class... In>
 PM_FN void map_row(i64 count, bool streams, const Run<T, S> out, const In... in) {
     constexpr i64 staged = 512 / sizeof(T);
@@ -66,8 +103,7 @@ PM_FN void map_row(i64 count, bool streams, const Run<T, S> out, const In... in)
         const bool is_staged = streams && length == staged;
         const Run<T, S> to{is_staged ? stage : &out[done], out.stride};
         if (streams) (in.prefetch(done + 4 * staged, staged), ...);
-        PM_VECTORISE
-        for (i64 index = 0; index < length; ++index) to[index] = Program::apply(in[done + index]...);
+        Loop<Program>::run(done, length, to, in...);
         if (is_staged) stream_lines(&out[done], stage, sizeof stage);
     }
 }

@@ -96,15 +96,15 @@ template <class T> PM_FN T round_up(T x) {
     else return x;
 }
 
-// Equal floats differ at most in the sign of zero, which the bitwise operations finish_pivot.
-template <class T> PM_FN T maximum(T a, T b) {
-    const T larger = (a > b) | isnan(a) ? a : b;
+// Equal floats differ at most in the sign of zero, which the bitwise operations settle.
+template <class T> PM_FN T maximum(T a, T b, bool nan_wins = true) {
+    const T larger = (a > b) | isnan(nan_wins ? a : b) ? a : b;
     if constexpr (is_float<T>) return a == b ? from_bits(to_bits(a) & to_bits(b)) : larger;
     else return larger;
 }
 
-template <class T> PM_FN T minimum(T a, T b) {
-    const T smaller = (a < b) | isnan(a) ? a : b;
+template <class T> PM_FN T minimum(T a, T b, bool nan_wins = true) {
+    const T smaller = (a < b) | isnan(nan_wins ? a : b) ? a : b;
     if constexpr (is_float<T>) return a == b ? from_bits(to_bits(a) | to_bits(b)) : smaller;
     else return smaller;
 }

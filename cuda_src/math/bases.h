@@ -18,18 +18,26 @@ PM_FN f64 log_excess(f64 f) {
 }
 
 // The logarithm to a base, from those of 2 and of e. `of_two.high` is so short that k times it is exact.
-template <class T> PM_FN T log_in_base(T x, WideOf<T> of_two, WideOf<T> of_e) {
-    LogReduction<T> reduced = reduce_for_log(x);
+template <class T> PM_FN T log_in_base(LogReduction<T> reduced, WideOf<T> of_two, WideOf<T> of_e) {
     WideOf<T> linear = wide_product(of_e, reduced.f), head = exact_sum(reduced.k * of_two.high, linear.high);
     T rest = head.low + linear.low;
     rest = of_two.low == 0 ? rest : fma(reduced.k, of_two.low, rest);
-    T result = with_log_limits(x, head.high + fma(log_excess(reduced.f), of_e.high, rest));
-    return pick(x < 0, quiet_nan<T>(), result);
+    return head.high + fma(log_excess(reduced.f), of_e.high, rest);
+}
+
+template <class T> PM_FN T log2_of_reduced(LogReduction<T> reduced) {
+    using C = Elementary<T>;
+    return log_in_base<T>(reduced, {1, 0}, {C::log2_e_high, C::log2_e_low});
+}
+
+template <class T> PM_FN T log10_of_reduced(LogReduction<T> reduced) {
+    using C = Elementary<T>;
+    return log_in_base<T>(reduced, {C::log10_2_high, C::log10_2_low}, {C::log10_e_high, C::log10_e_low});
 }
 
 template <class T> PM_FN T exp2(T x) {
     constexpr T rounder = T(1.5) * integer_binade<T> + 2 * Format<T>::bias;
-    T clamped = clamp_size(x, T(1.5) * Format<T>::exp_limit), rounded = clamped + rounder;
+    T clamped = clamp_for_exp(x, T(1.5)), rounded = clamped + rounder;
     T r = clamped - (rounded - rounder);
     return scale_in_halves(fma(exp2_tail(r), r, T(1)), to_bits(rounded));
 }
@@ -44,13 +52,11 @@ namespace pm {
 template <class T> PM_FN T exp2(T x) { return detail::exp2(x); }
 
 template <class T> PM_FN T log2(T x) {
-    using C = detail::Elementary<T>;
-    return detail::log_in_base<T>(x, {1, 0}, {C::log2_e_high, C::log2_e_low});
+    return detail::with_log_domain(x, detail::log2_of_reduced(detail::reduce_for_log(x)));
 }
 
 template <class T> PM_FN T log10(T x) {
-    using C = detail::Elementary<T>;
-    return detail::log_in_base<T>(x, {C::log10_2_high, C::log10_2_low}, {C::log10_e_high, C::log10_e_low});
+    return detail::with_log_domain(x, detail::log10_of_reduced(detail::reduce_for_log(x)));
 }
 
 // |x| = 2^(3q) v, where v = 2^j (1 + f) and j is -1, 0 or 1. A guess at v^(-2/3) with half the digits gives

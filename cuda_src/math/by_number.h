@@ -3,6 +3,7 @@
 #pragma once
 
 #include "math/arithmetic.h"
+#include "math/format.h"
 
 namespace pm {
 
@@ -13,7 +14,11 @@ template <bool IsSigned, class U> PM_FN U unsigned_quotient(U a, U b) {
 #else
     using Double = Choose<sizeof(U) == 8, unsigned __int128, Choose<sizeof(U) == 4, u64, u32>>;
     constexpr int width = 8 * sizeof(U);
-    if constexpr (IsSigned && width >= 32) {
+    if constexpr (width == 8) {
+        // One of twice the width that is rounded up is exact. That of 1 wraps round to 0.
+        const u16 reciprocal = u16(0xffff) / u16(b) + 1;
+        return U(u16((u32)a * reciprocal >> 16)) | (a & -U(b == 1));
+    } else if constexpr (IsSigned && width >= 32) {
         // The spare bit makes one that is rounded up exact. Of 64 bits, `a` is not the lowest number's size.
         const int bits = 63 - __builtin_clzll(2 * (u64)b - 1);
         const U reciprocal = U((((Double)1 << (width - 1 + bits)) - 1) / b + 1);
@@ -29,7 +34,7 @@ template <bool IsSigned, class U> PM_FN U unsigned_quotient(U a, U b) {
 
 // `floor_divide` of integers. A negative quotient is the complement of one that is not.
 template <class T> PM_FN T quotient_by_number(T a, T b) {
-    using U = Choose<sizeof(T) == 8, u64, Choose<sizeof(T) == 4, u32, Choose<sizeof(T) == 2, u16, u8>>>;
+    using U = detail::Unsigned<T>;
     if constexpr (sizeof(T) == 8) {  // No vector has such products, so a branch for the rare case costs nothing.
         const U below = -U(is_negative(a));
         return b > 0 ? T(unsigned_quotient<is_signed<T>, U>(a ^ below, b) ^ below) : floor_divide(a, b);
@@ -41,6 +46,14 @@ template <class T> PM_FN T quotient_by_number(T a, T b) {
 
 template <class T> PM_FN T remainder_by_number(T a, T b) {
     return T(subtract(a, multiply(quotient_by_number(a, b), b)) & -T(b != 0));
+}
+
+// The nearest multiple of an even `unit`, from a half the even one, for 64 bits. It saturates.
+template <class T> PM_FN T nearest_multiple(T x, u64 unit) {
+    const u64 below = -u64(is_negative(x)), size = (x ^ below) - below, limit = highest<T>() - below;
+    const u64 count = unsigned_quotient<false>(size, unit), down = count * unit;
+    const u64 step = size - down + (count & 1) > unit / 2 ? unit : 0;
+    return T(((step > limit - down ? limit : down + step) ^ below) - below);
 }
 
 // x^n, by squaring from the highest of the `Bits` bits of n. Floats carry their rounding errors along.

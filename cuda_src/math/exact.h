@@ -45,13 +45,8 @@ template <class T> PM_FN T nextafter(T x, T toward) {
     return x == toward ? toward : isnan(x) | isnan(toward) ? quiet_nan<T>() : next;
 }
 
-template <class T> PM_FN T unless_nan(T x, T otherwise) {
-    if constexpr (is_float<T>) return detail::pick(isnan(x), otherwise, x);
-    else return x;
-}
-
-template <class T> PM_FN T fmax(T a, T b) { return maximum(unless_nan(a, b), unless_nan(b, a)); }
-template <class T> PM_FN T fmin(T a, T b) { return minimum(unless_nan(a, b), unless_nan(b, a)); }
+template <class T> PM_FN T fmax(T a, T b) { return maximum(a, b, false); }
+template <class T> PM_FN T fmin(T a, T b) { return minimum(a, b, false); }
 
 template <class T> PM_FN T heaviside(T x, T at_zero) { return x == 0 ? at_zero : relu(sign(x)); }
 

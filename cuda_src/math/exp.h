@@ -40,11 +40,12 @@ template <class T> PM_FN T exp_of_nonpositive(T x) {
     return exp_of_clamped(at_least(x, -Format<T>::exp_limit));
 }
 
-template <class T> PM_FN T exp(T x) { return exp_of_clamped(clamp_size(x, Format<T>::exp_limit)); }
+template <class T> PM_FN T clamp_for_exp(T x, T widening = 1) {
+    return clamp_size(x, widening * Format<T>::exp_limit);
+}
 #else
 // The same clamps take one instruction a side if GCC cannot see their limits; else it branches, as `pick`
-// explains. It may not assume the value of a weak symbol.
-#define PM_UNSEEN extern __attribute__((weak, visibility("hidden"))) const
+// explains.
 PM_UNSEEN f32 exp_range_f32[] = {-Format<f32>::exp_limit, Format<f32>::exp_limit};
 PM_UNSEEN f64 exp_range_f64[] = {-Format<f64>::exp_limit, Format<f64>::exp_limit};
 PM_FN const f32* exp_range(f32) { return exp_range_f32; }
@@ -55,11 +56,13 @@ template <class T> PM_FN T exp_of_nonpositive(T x) {
     return exp_of_clamped(low > x ? low : x);
 }
 
-template <class T> PM_FN T exp(T x) {
-    const T high = exp_range(x)[1];
-    return exp_of_nonpositive(high < x ? high : x);
+template <class T> PM_FN T clamp_for_exp(T x, T widening = 1) {
+    const T low = widening * exp_range(x)[0], high = widening * exp_range(x)[1], capped = high < x ? high : x;
+    return low > capped ? low : capped;
 }
 #endif
+
+template <class T> PM_FN T exp(T x) { return exp_of_clamped(clamp_for_exp(x)); }
 
 // (e^x - 1) / 2^Halvings, for x such that 2^(k - Halvings) is a normal number.
 template <int Halvings, class T> PM_FN T scaled_expm1(T x) {

@@ -3,6 +3,9 @@
 
 #include "math/prelude.h"
 
+// Declares a host's constant whose value GCC may not assume, since the symbol is weak.
+#define PM_UNSEEN extern __attribute__((weak, visibility("hidden"))) const
+
 namespace pm::detail {
 
 template <class T> struct Format;
@@ -24,6 +27,8 @@ template <> struct Format<f64> {
 };
 
 template <class T> using Bits = typename Format<T>::Bits;
+template <class T>
+using Unsigned = Choose<sizeof(T) == 8, u64, Choose<sizeof(T) == 4, u32, Choose<sizeof(T) == 2, u16, u8>>>;
 
 // From this power of two to the next, the floats are the integers, and the fraction field counts them.
 // That converts between floats and integers by addition: AVX2 has no instruction for it in 64 bits, and

@@ -40,7 +40,7 @@ template <> struct Carried<Wide> {
     }
     static PM_FN Wide product(Wide a, Wide b) { return wide_product(a, b); }
     static PM_FN Wide log_of_size(Wide a) {
-        Wide logarithm = wide_log(fabs(a.high));
+        Wide logarithm = wide_log(reduce_for_log(fabs(a.high)));
         return {logarithm.high, logarithm.low + a.low / a.high};
     }
     // After an overflow the low part is NaN.
@@ -56,14 +56,14 @@ template <class W> PM_FN W log_gamma_near_two(f64 f) {
     return C::product(C::of(slope_at_two_high, fma(f, log_gamma_tail(f), slope_at_two_low)), C::of(f, 0));
 }
 
-// log |gamma(x)|, for finite x that is not a pole.
-template <class W> PM_FN W carried_log_gamma(f64 x) {
+// log |gamma(x)|, for finite x that is not a pole. A caller that knows the sign saves the reflection.
+template <class W> PM_FN W carried_log_gamma(f64 x, bool is_negative) {
     using C = Carried<W>;
     const W one = C::of(1, 0);
     f64 a = fabs(x), below = floor(a);
     f64 n = below + pick(a - below > 0.5, 1.0, 0.0), f = a - n;
     // The reflection needs gamma(a + 1), and that sum might round.
-    f64 shift = pick(x < 0, 1.0, 0.0), whole = n + shift;
+    f64 shift = pick(is_negative, 1.0, 0.0), whole = n + shift;
 
     // The factors between gamma(2 + f) and gamma(whole + f). They divide if `whole` is below 2.
     W factors = C::product(C::of(pick(whole < 1, f, 1.0), 0), C::of(1, pick(whole < 2, f, 0.0)));
@@ -86,19 +86,19 @@ template <class W> PM_FN W carried_log_gamma(f64 x) {
     W log_divisor = C::log_of_size(C::product(C::of(f, 0), C::product(C::of(1, f), C::of(1, -f))));
     W log_dividend = C::sum(near_two, log_gamma_near_two<W>(-f));
     W reflected = C::sum(log_dividend, C::negated(C::sum(log_divisor, positive)));
-    return C::either(x < 0, reflected, positive);
+    return C::either(is_negative, reflected, positive);
 }
 
 template <class T> PM_FN T lgamma(T x) {
     using W = CarrierFor<T>;
-    T result = T(Carried<W>::rounded(carried_log_gamma<W>(x)));
+    T result = T(Carried<W>::rounded(carried_log_gamma<W>(x, x < 0)));
     result = pick((x <= 0) & (floor(x) == x), infinity<T>(), result);
     return pick(fabs(x) < infinity<T>(), result, fabs(x));
 }
 
 template <class T> PM_FN T gamma(T x) {
     using W = CarrierFor<T>;
-    T size = T(Carried<W>::exp(carried_log_gamma<W>(x)));
+    T size = T(Carried<W>::exp(carried_log_gamma<W>(x, x < 0)));
     T below = floor(x);
     bool is_negative = (x < 0) & (2 * floor(T(0.5) * below) != below);
     T result = pick(x < infinity<T>(), pick(is_negative, -size, size), x);

@@ -67,10 +67,12 @@ template <class T> PM_FN T with_log_limits(T x, T finite_log) {
     return pick(x == 0, -infinity<T>(), result);
 }
 
-template <class T> PM_FN T log(T x) {
-    T result = with_log_limits(x, log_of_reduced(reduce_for_log(x)));
-    return pick(x < 0, quiet_nan<T>(), result);
+// The same for any x at all.
+template <class T> PM_FN T with_log_domain(T x, T finite_log) {
+    return pick(x < 0, quiet_nan<T>(), with_log_limits(x, finite_log));
 }
+
+template <class T> PM_FN T log(T x) { return with_log_domain(x, log_of_reduced(reduce_for_log(x))); }
 
 // The reduction of 1 + x, for finite x > -1.
 template <class T> PM_FN LogReduction<T> reduce_for_log1p(T x) {

@@ -11,10 +11,9 @@
 
 namespace pm::detail {
 
-// log x to about 65 bits, for positive finite x.
-PM_FN Wide wide_log(f64 x) {
+// The logarithm to about 65 bits.
+PM_FN Wide wide_log(LogReduction<f64> reduced) {
     using C = Constants<f64>;
-    LogReduction<f64> reduced = reduce_for_log(x);
     f64 f = reduced.f;
     f64 u = odd_variable(f);
     Wide z = exact_product(u, u);
@@ -32,7 +31,7 @@ PM_FN Wide wide_log(f64 x) {
 
 PM_FN f64 exp_of_wide(Wide x) {
     using F = Format<f64>;
-    f64 clamped = clamp_size(x.high, F::exp_limit);
+    f64 clamped = clamp_for_exp(x.high);
     // Out of range, the low part may be huge or NaN.
     f64 low = pick(clamped == x.high, x.low, 0.0);
     ExpReduction<f64> reduced = reduce_for_exp<2 * F::bias>(clamped);
@@ -44,18 +43,21 @@ PM_FN f64 exp_of_wide(Wide x) {
     return scale_in_halves(head.high + fma(r_low, head.high + tail, tail), reduced.field);
 }
 
-PM_FN f64 pow_of_nonnegative(f64 x, f64 y) {
-    Wide logarithm = wide_log(x);
-    return exp_of_wide(wide_product({with_log_limits(x, logarithm.high), logarithm.low}, y));
+// `IsNormal` says that x is neither 0, subnormal, infinite nor NaN.
+template <bool IsNormal = false> PM_FN f64 pow_of_nonnegative(f64 x, f64 y) {
+    Wide logarithm = wide_log(IsNormal ? reduce_normal_for_log(x) : reduce_for_log(x));
+    if (!IsNormal) logarithm.high = with_log_limits(x, logarithm.high);
+    return exp_of_wide(wide_product(logarithm, y));
 }
 
 // Plain f64 is wide enough for f32. It also holds every f32 as a normal number, and 2^k in one piece.
-PM_FN f32 pow_of_nonnegative(f32 x, f32 y) {
+template <bool IsNormal = false> PM_FN f32 pow_of_nonnegative(f32 x, f32 y) {
     constexpr f64 out_of_range = 160;
     constexpr f64 rounder = 1.5 * integer_binade<f64> + Format<f64>::bias;
     LogReduction<f64> reduced = reduce_normal_for_log(f64(x));
     f64 u = odd_variable(reduced.f);
-    f64 log2_x = with_log_limits(f64(x), fma(u, coarse_log2_ratio(u * u), reduced.k));
+    f64 log2_x = fma(u, coarse_log2_ratio(u * u), reduced.k);
+    if (!IsNormal) log2_x = with_log_limits(f64(x), log2_x);
     f64 exponent = clamp_size(log2_x * f64(y), out_of_range);
     f64 rounded = exponent + rounder;
     return f32(coarse_exp2(exponent - (rounded - rounder)) * power_of_two<f64>(to_bits(rounded)));

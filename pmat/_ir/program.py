@@ -53,6 +53,10 @@ class Function:
     """What defines the names in `code`. A kernel includes no more than it needs, and so compiles sooner."""
     transcendental: bool = False
     """Whether it rests on pmat's own `exp` or `log`, whose bits the NumPy form only comes close to."""
+    cost: int = 1
+    """If it is slow, how many sums take about as long, as a power of two. Threads then help out sooner."""
+    usual: Mapping[str, str] | None = None
+    """From dtypes' characters to its quicker form in cpu/usual.h, for those that have one."""
     derivative: Derivative | None = None
     """As pmat/_ir/derivatives.py describes. Without one, a gradient that reaches it is a `TypeError`."""
     jumps: Callable[..., Any] | None = None

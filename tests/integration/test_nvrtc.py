@@ -35,6 +35,7 @@ def special_forms(x, numbers):
     return (
         *(op(each, 3) for each in integers for op in (pmat.floor_divide, pmat.remainder)),
         *(each**5 for each in (x, wide, numbers)),
+        integers[-1].round(-1),
         *(op(each, each + 1) for each in (x, wide) for op in (chained, lead, lambda a, _: a**0.5)),
     )
 

@@ -30,6 +30,12 @@ from pmat._runtime.shortcuts import blind, shortcut
 _BY_NUMBER = "math/by_number.h"
 
 
+def _division(by_number: str, usual: str) -> dict[str, Any]:
+    """Below 32 bits, vectors divide by a number sooner than the usual form does."""
+    by_integer = {"code": by_number, "header": _BY_NUMBER, "usual": {"iIlLqQ": usual}}
+    return {"usual": {f"fd{np.typecodes['AllInteger']}": usual}, "by_integer": by_integer}
+
+
 @elementwise("pm::add({0}, {1})", np.add, derivative=lambda: 1, for_complex=ALIKE)
 def add(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x + other`.
@@ -72,7 +78,7 @@ multiply = mult
     "{0} / {1}",
     np.divide,
     derivative=(lambda b: 1 / b, lambda y, b: -y / b),
-    for_complex={"numpy": complex_forms.divide},
+    for_complex={"numpy": complex_forms.divide, "cost": 4},
 )
 def divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x / other`.
@@ -87,7 +93,7 @@ def divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = 
     "pm::floor_divide({0}, {1})",
     np.floor_divide,
     derivative=CONSTANT,
-    by_integer={"code": "pm::quotient_by_number({0}, {1})", "header": _BY_NUMBER},
+    **_division("pm::quotient_by_number({0}, {1})", "Quotient"),
 )
 def floor_divide(x: Data, other: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """`x // other`. An integer divided by 0 gives 0.
@@ -107,7 +113,7 @@ def may_wrap(a: Any, b: Any) -> Any:
 @elementwise(
     "pm::remainder({0}, {1})",
     np.remainder,
-    by_integer={"code": "pm::remainder_by_number({0}, {1})", "header": _BY_NUMBER},
+    **_division("pm::remainder_by_number({0}, {1})", "Remainder"),
     jumps=may_wrap,
     derivative=(lambda: 1, lambda a, b: -(a // b)),
 )
@@ -157,6 +163,8 @@ def _may_change_sign(base: Any, exponent: Any) -> Any:
     ),
     header="math/transcendental.h",
     transcendental=True,
+    cost=16,
+    usual={"fd": "Power"},
     jumps=_may_change_sign,
     for_complex=complex_forms.POWER,
 )
@@ -173,7 +181,7 @@ power = pow
 
 
 def _in_one_rounding(code: str, numpy: Callable[[Any], Any], **fields: Any) -> Elementwise:
-    fields |= {"header": Function.header, "transcendental": False}
+    fields |= {"header": Function.header, "transcendental": False, "cost": 1, "usual": None}
     return replace(RECORDS["pow"], numpy=lambda x, _: numpy(x), code=code, **fields)
 
 
@@ -204,7 +212,9 @@ def _whole_power(bits: int, is_negative: bool) -> Elementwise:
     record = replace(RECORDS["pow"], for_complex=complex_forms.to_whole_power(bits, is_negative))
     if is_negative or not 1 < bits <= _MOST_SQUARED_BITS:
         return record
-    return replace(record, code=f"pm::small_power<{bits}>({{0}}, {{1}})", header=_BY_NUMBER)
+    return replace(
+        record, code=f"pm::small_power<{bits}>({{0}}, {{1}})", header=_BY_NUMBER, cost=2, usual=None
+    )
 
 
 @lru_cache(maxsize=256)

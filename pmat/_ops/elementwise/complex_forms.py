@@ -77,11 +77,11 @@ def _log1p(z: Any) -> Any:
     return from_parts(np.where(abs(z) < 0.5, near + 0, plain.real), plain.imag)
 
 
-def _in(header: str) -> dict[str, Any]:
-    return {"header": f"math/complex_{header}.h", "transcendental": True, "jumps": None}
+def _in(header: str, cost: int = 4) -> dict[str, Any]:
+    return {"header": f"math/complex_{header}.h", "transcendental": True, "cost": cost, "jumps": None}
 
 
-POLAR, EXP, LOG = _in("polar"), _in("exp"), _in("log")
+POLAR, EXP, LOG = _in("polar", 2), _in("exp"), _in("log")
 SIGN, EXPM1, LOG1P = {**POLAR, "numpy": _sign}, {**EXP, "numpy": _expm1}, {**LOG, "numpy": _log1p}
 POWER = {**_in("pow"), "numpy": _power, "least_size": lambda z, w: _magnified(_exponent(z.value, w.value))}
 ROOT = {**POLAR, "code": "pm::sqrt({0})", "numpy": lambda z, _: np.sqrt(z)}

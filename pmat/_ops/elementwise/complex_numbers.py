@@ -72,6 +72,7 @@ _RADIANS = Elementwise(
     _real_floats,
     header="math/inverse_trigonometric.h",
     transcendental=True,
+    cost=4,
     derivative=CONSTANT,
     for_complex=ALIKE,
 )

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from pmat._ir import dtypes
-from pmat._ir.derivatives import Derivative
 from pmat._ops.elementwise import floats, rounding, selection
 from pmat._ops.elementwise.records import UFUNCS, DTypeRule, Elementwise, like
 from pmat._ops.planning import Given, planned
@@ -14,15 +13,19 @@ from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT
 
 
-def _op(name: str, numpy: Op, code: str, rule: DTypeRule, derivative: Derivative | None = None) -> Op:
-    record = Elementwise(name, numpy, code, rule, header="math/factors.h", derivative=derivative)
+def _op(name: str, numpy: Op, code: str, rule: DTypeRule, **fields: Any) -> Op:
+    record = Elementwise(name, numpy, code, rule, header="math/factors.h", **fields)
     return lambda *operands, target=None: apply(record, operands, target)
 
 
 for _ufunc in (np.gcd, np.lcm):
-    UFUNCS[_ufunc] = _op(_ufunc.__name__, _ufunc, f"pm::{_ufunc.__name__}({{0}}, {{1}})", like(_ufunc))
+    UFUNCS[_ufunc] = _op(
+        _ufunc.__name__, _ufunc, f"pm::{_ufunc.__name__}({{0}}, {{1}})", like(_ufunc), cost=32
+    )
 
-_ldexp: Op = _op("ldexp", np.ldexp, "pm::ldexp({0}, {1})", like(np.ldexp), (lambda g, b: _ldexp(g, b),))
+_ldexp: Op = _op(
+    "ldexp", np.ldexp, "pm::ldexp({0}, {1})", like(np.ldexp), derivative=(lambda g, b: _ldexp(g, b),)
+)
 UFUNCS[np.ldexp] = _ldexp
 
 _exponent = _op(

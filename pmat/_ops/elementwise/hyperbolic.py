@@ -12,7 +12,7 @@ from pmat._ops.elementwise.records import elementwise
 from pmat._ops.elementwise.trigonometric import hypot
 from pmat._runtime.matrix import PMAT
 
-_hyperbolic = partial(elementwise, transcendental=True, header="math/hyperbolic.h")
+_hyperbolic = partial(elementwise, transcendental=True, cost=4, header="math/hyperbolic.h")
 
 
 def _sinh_slope(a: PMAT) -> PMAT:

@@ -15,7 +15,8 @@ from pmat._ops.elementwise import complex_forms
 from pmat._ops.elementwise.records import RECORDS, UFUNCS, elementwise, under_the_rule_of
 from pmat._runtime.matrix import PMAT
 
-_in_a_base = partial(elementwise, transcendental=True, header="math/bases.h")
+_in_a_base = partial(elementwise, transcendental=True, cost=4, header="math/bases.h")
+_logarithm = partial(_in_a_base, for_complex=complex_forms.LOG)
 _LOG_2, _LOG_10 = 0.6931471805599453, 2.302585092994046
 
 
@@ -44,7 +45,7 @@ def square(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMA
     """
 
 
-@_in_a_base("pm::cbrt({0})", np.cbrt, derivative=lambda y: 1 / (3 * y * y))
+@_in_a_base("pm::cbrt({0})", np.cbrt, cost=8, derivative=lambda y: 1 / (3 * y * y))
 def cbrt(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The real cube root, exact where that can be represented.
 
@@ -64,7 +65,7 @@ def exp2(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """
 
 
-@_in_a_base("pm::log2({0})", np.log2, derivative=lambda a: 1 / _LOG_2 / a, for_complex=complex_forms.LOG)
+@_logarithm("pm::log2({0})", np.log2, derivative=lambda a: 1 / _LOG_2 / a, usual={"fd": "Log2"})
 def log2(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The logarithm to base 2, exact at the powers of 2.
 
@@ -74,7 +75,7 @@ def log2(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """
 
 
-@_in_a_base("pm::log10({0})", np.log10, derivative=lambda a: 1 / _LOG_10 / a, for_complex=complex_forms.LOG)
+@_logarithm("pm::log10({0})", np.log10, derivative=lambda a: 1 / _LOG_10 / a, usual={"fd": "Log10"})
 def log10(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The logarithm to base 10, a whole number at the powers of 10.
 

@@ -13,11 +13,9 @@ from pmat._ir import dtypes
 from pmat._ir.derivatives import CONSTANT
 from pmat._ir.dtypes import DType, Promotable
 from pmat._ir.program import ALIKE
-from pmat._ops.composing import delivered
 from pmat._ops.declaration import Data
 from pmat._ops.elementwise import binary
 from pmat._ops.elementwise.records import RECORDS, Elementwise, elementwise
-from pmat._ops.planning import Given, planned
 from pmat._ops.spellings import implements, left_to_numpy
 from pmat._runtime import arguments
 from pmat._runtime.gate import apply, as_matrix
@@ -95,6 +93,26 @@ _TO_MULTIPLE_IN_FLOAT64 = Elementwise(
     lambda types: (dtypes.common(types[:1]), dtypes.FLOAT64, dtypes.common(types[:1])),
     header="math/exact.h",
 )
+
+
+def _numpy_nearest_multiple(x: Any, unit: Any) -> Any:
+    is_negative, limits = x < 0, np.iinfo(x.dtype)
+    size = np.abs(x).astype(np.uint64)
+    count, rest = np.divmod(size, unit)
+    down, step = size - rest, np.where(rest + (count & 1) > unit // 2, unit, 0)
+    limit = is_negative + np.uint64(limits.max)
+    rounded = np.where(step > limit - down, limit, down + step)
+    return np.where(is_negative, -rounded, rounded).astype(x.dtype)
+
+
+_TO_MULTIPLE_OF_INTEGER = Elementwise(
+    "round",
+    _numpy_nearest_multiple,
+    "pm::nearest_multiple({0}, {1})",
+    lambda types: (dtypes.common(types[:1]), dtypes.UINT64, dtypes.common(types[:1])),
+    header="math/by_number.h",
+    usual={"lLqQ": "NearestMultiple"},
+)
 _TO_FRACTION, _TO_MULTIPLE = _to_unit(np.multiply, np.divide), _to_unit(np.divide, np.multiply)
 
 
@@ -148,16 +166,6 @@ def _round_integers(x: PMAT, places: int, target: PMAT | None) -> PMAT:
     unit = 10 ** min(-places, 20)  # No integer reaches half of 10**20.
     if x.itemsize < 8:
         return apply(_TO_MULTIPLE_IN_FLOAT64, (x, float(unit)), target, False)
-    return _nearest_multiple(x, unit, target=target)
-
-
-@planned
-def _nearest_multiple(x: Given, unit: int, *, target: PMAT | None) -> PMAT:
-    """The nearest multiple of `unit`, from a half the even one. It saturates if that does not fit."""
-    limits, half = np.iinfo(x.dtype), unit // 2
-    if unit > limits.max:
-        return delivered("round", (x > half).where(limits.max, (x < -half).where(limits.min, x * 0)), target)
-    count = x // unit
-    count += x - count * unit + (count & 1) > half
-    rounded = (count > limits.max // unit).where(limits.max, count * unit)
-    return delivered("round", (count < -(-limits.min // unit)).where(limits.min, rounded), target)
+    if unit >= 2**64:
+        return apply(RECORDS["mult"].renamed("round"), (x, 0), target, False)
+    return apply(_TO_MULTIPLE_OF_INTEGER, (x, unit), target, False)

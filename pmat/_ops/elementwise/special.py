@@ -14,9 +14,9 @@ from pmat._ops.elementwise import special_slopes as slopes
 from pmat._ops.elementwise.records import chained, elementwise, like
 from pmat._runtime.matrix import PMAT
 
-_special = partial(elementwise, rule=like(np.exp), transcendental=True)
+_special = partial(elementwise, rule=like(np.exp), transcendental=True, cost=8)
 _normal = partial(_special, header="math/erf.h")
-_likelihood = partial(_special, header="math/likelihood.h")
+_likelihood = partial(_special, header="math/likelihood.h", cost=4)
 
 
 @_normal("pm::erf({0})", numpy=numpy_special.erf, derivative=slopes.of_erf)

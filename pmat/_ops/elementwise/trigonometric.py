@@ -15,8 +15,8 @@ from pmat._ops.elementwise.records import UFUNCS, as_divisor, elementwise, like
 from pmat._ops.spellings import implements
 from pmat._runtime.matrix import PMAT
 
-_wave = partial(elementwise, transcendental=True, header="math/trigonometric.h")
-_inverse = partial(elementwise, transcendental=True, header="math/inverse_trigonometric.h")
+_wave = partial(elementwise, transcendental=True, cost=4, header="math/trigonometric.h")
+_inverse = partial(elementwise, transcendental=True, cost=4, header="math/inverse_trigonometric.h")
 
 
 def _cosine(a: PMAT) -> PMAT:
@@ -67,6 +67,7 @@ def cos(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
 @_wave(
     "pm::tan({0})",
     np.tan,
+    cost=8,
     jumps=_may_vanish(np.cos, 3),
     derivative=lambda y: 1 + y * y,
     for_complex=complex_forms.EXP,

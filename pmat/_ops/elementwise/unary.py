@@ -16,7 +16,9 @@ from pmat._process.forking import no_fork
 from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT
 
-_transcendental = partial(elementwise, rule=like(np.exp), transcendental=True, header="math/transcendental.h")
+_transcendental = partial(
+    elementwise, rule=like(np.exp), transcendental=True, cost=4, header="math/transcendental.h"
+)
 
 
 @_transcendental("pm::exp({0})", np.exp, derivative=lambda y: y, for_complex=complex_forms.EXP)
@@ -29,7 +31,9 @@ def exp(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """
 
 
-@_transcendental("pm::log({0})", np.log, derivative=lambda a: 1 / a, for_complex=complex_forms.LOG)
+@_transcendental(
+    "pm::log({0})", np.log, derivative=lambda a: 1 / a, usual={"fd": "Log"}, for_complex=complex_forms.LOG
+)
 def log(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The natural logarithm.
 
@@ -110,7 +114,12 @@ def _may_turn(x: Any) -> Any:
 
 
 @_transcendental(
-    "pm::gamma({0})", numpy=numpy_gamma.gamma, jumps=_may_turn, derivative=lambda a, y: y * _digamma(a)
+    "pm::gamma({0})",
+    numpy=numpy_gamma.gamma,
+    cost=32,
+    usual={"fd": "Gamma"},
+    jumps=_may_turn,
+    derivative=lambda a, y: y * _digamma(a),
 )
 def gamma(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT:
     """The gamma function, which is `(x - 1)!` for whole `x`. It is NaN at the negative integers.
@@ -125,6 +134,8 @@ def gamma(x: Data, *, target: PMAT | None = None, inplace: bool = False) -> PMAT
 @_transcendental(
     "pm::lgamma({0})",
     numpy=numpy_gamma.lgamma,
+    cost=32,
+    usual={"fd": "LogGamma"},
     jumps=_may_turn,
     least_size=lambda x: x.low < -2,
     derivative=_digamma,

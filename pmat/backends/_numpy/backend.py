@@ -79,15 +79,7 @@ def _cost(size: int, *functions: Function) -> float:
     return math.inf if len(functions) > 1 or any(each.transcendental for each in functions) else size
 
 
-def _widens_a_mask(work: Map) -> bool:
-    mask, *others = work.arguments
-    is_cast = not (others or work.program.steps) and mask.dtype.kind == "b" and work.out.dtype.kind == "f"
-    return is_cast and isinstance(mask, Layout) and mask.is_dense() and mask.strides == work.out.strides
-
-
 def _map_cost(work: Map) -> float:
-    if _widens_a_mask(work):  # NumPy's loop is the quicker, until there is enough for threads to share.
-        return work.out.size // 128
     size = work.out.size // _UFUNC_ADVANTAGE if plain.as_one_call(work) else work.out.size
     return _cost(size, *work.functions)
 

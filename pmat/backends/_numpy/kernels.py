@@ -5,11 +5,12 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pmat._ir import headers
 from pmat._ir.kernels import Compact, Correlation, Draw, Expand, Gather, Launch, Map, Scatter, Translation
-from pmat._ir.program import Operand, Positions, Scalar
+from pmat._ir.program import Operand, Positions, Program, Scalar
 from pmat._process import threads
 from pmat.backends import _geometry, _lookup, _render
 from pmat.backends._geometry import Axis, ceil_div
@@ -36,12 +37,27 @@ def step_kind(stride: int) -> str:
     return "pm::Step::" + {0: "none", 1: "unit"}.get(stride, "any")
 
 
+def _effort(program: Program) -> int:
+    """The time for one element, in eighths of that of a sum of floats. Tasks and threads go by it."""
+    dtypes = *program.inputs, *(step.dtype for step in program.steps), program.dtype
+    widest = max(dtype.itemsize for dtype in dtypes)
+    cost = max((step.function.cost for step in program.steps), default=1)
+    return cost * widest if cost > 1 or (widest < 4 and len(program.steps) < 2) else 8
+
+
+def _usual_form(program: Program) -> str | None:
+    """Only a lone step has one, since a second loop would double the time to compile a chain."""
+    if len(program.steps) != 1 or program.extras or program.result not in (-1, len(program.inputs)):
+        return None
+    function, arguments, dtypes, dtype = program.steps[0]
+    if (arguments, dtypes, dtype) != (tuple(range(len(program.inputs))), program.inputs, program.dtype):
+        return None
+    return next((form for kinds, form in (function.usual or {}).items() if dtype.char in kinds), None)
+
+
 def map(toolchain: Toolchain, work: Map) -> Launch:
-    program, out = work.program, work.out
-    # A step on bytes is over so much sooner that it takes more of them to pay for a task or a thread.
-    widest = max(dtype.itemsize for dtype in (*program.inputs, *(s.dtype for s in program.steps), out.dtype))
-    in_unit = 8 // widest if widest < 4 and len(program.steps) < 2 else 1
-    axes, tile_columns, tile_rows = _tiling(_geometry.map_axes(work), _TILE * in_unit)
+    program, out, effort = work.program, work.out, _effort(work.program)
+    axes, tile_columns, tile_rows = _tiling(_geometry.map_axes(work), 8 * _TILE // effort)
     columns, rows, *others = axes
     tasks = ceil_div(columns.extent, tile_columns) * ceil_div(rows.extent, tile_rows)
     tasks *= math.prod(axis.extent for axis in others)
@@ -58,10 +74,14 @@ def map(toolchain: Toolchain, work: Map) -> Launch:
     is_memory_bound = not any(each.transcendental for each in work.functions)
     has_long_rows = min(columns.extent, tile_columns) * out.dtype.itemsize >= 2048
     streams = is_memory_bound and has_long_rows and out.nbytes >= SMALLEST_STREAMED
-    call = template("pm::map", "Program", *(kind(*pair) for pair in enumerate(work.operands)))
-    kernel = toolchain.kernel("cpu/map.h", call, _render.program_struct(program), work.functions)
+    name, functions = "Program", [*work.functions]
+    if form := _usual_form(program):
+        name = template("pm::WithUsual", name, f"pm::usual::{form}")
+        functions.append(replace(functions[0], header="cpu/usual.h"))
+    call = template("pm::map", name, *(kind(*pair) for pair in enumerate(work.operands)))
+    kernel = toolchain.kernel("cpu/map.h", call, _render.program_struct(program), functions)
     table = [tile_columns, tile_rows, tasks, len(axes), streams, *flattened(axes)]
-    return launcher(toolchain, kernel, ceil_div(out.size, in_unit), table, work.operands)
+    return launcher(toolchain, kernel, ceil_div(out.size * effort, 8), table, work.operands)
 
 
 def _tiling(axes: list[Axis], tile: int) -> tuple[list[Axis], int, int]:
