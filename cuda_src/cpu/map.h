@@ -8,7 +8,7 @@ namespace pm {
 
 template <int Operands> struct MapTable {
     Threads threads;
-    i64 tile_columns, tile_rows, tasks, rank, streams;
+    i64 tile_columns, tile_rows, tile_layers, tasks, rank, streams;
     Axis<Operands> axes[];
 };
 
@@ -123,13 +123,16 @@ template <class Program, class... Operand> void map(const void* fixed, const cha
         const i64 column = task % tiles_across * table.tile_columns;
         const i64 row = task / tiles_across % tiles_down * table.tile_rows;
         const i64 width = smaller(table.tile_columns, columns.extent - column);
-        Offsets<operands> at;
-        at.step(columns, column);
-        at.step(rows, row);
-        at.walk(table.axes + 2, table.rank - 2, task / tiles_across / tiles_down);
-        for (i64 left = smaller(table.tile_rows, rows.extent - row); left > 0; --left, at.step(rows, 1)) {
-            map_row<Program>(
-                width, streams, Operand::row(words, at.of[Operand::slot], columns.strides[Operand::slot])...);
+        const i64 first_layer = task / tiles_across / tiles_down * table.tile_layers;
+        for (i64 layer = 0; layer < table.tile_layers; ++layer) {
+            Offsets<operands> at;
+            at.step(columns, column);
+            at.step(rows, row);
+            at.walk(table.axes + 2, table.rank - 2, first_layer + layer);
+            for (i64 left = smaller(table.tile_rows, rows.extent - row); left > 0; --left, at.step(rows, 1)) {
+                map_row<Program>(width, streams,
+                                 Operand::row(words, at.of[Operand::slot], columns.strides[Operand::slot])...);
+            }
         }
         if (streams) finish_streaming();
     });

@@ -14,7 +14,7 @@ from pmat._compile.stages import Stage
 from pmat._ir.commands import Command, Reference, Run, StoppedError
 from pmat._ir.failures import FAILURES, named_failure, named_failures
 from pmat._ir.graph import Tape, View
-from pmat._ir.kernels import Work
+from pmat._ir.kernels import LineWork, Map, Work
 from pmat._ir.layout import Layout
 from pmat._ir.script import Script, Step, play, play_idle
 from pmat._ir.task import Task
@@ -38,7 +38,7 @@ class Executable:
     ) -> None:
         self._given = len(given) + sum(type(each) is int for call in tape.calls for each in call.arguments)
         tape = expanded(tape)
-        kernels = schedule(simplified(tape), lambda work: work.source.backend.cuts_lines(work), fuses)
+        kernels = schedule(simplified(tape), _cuts_lines, _may_fuse if fuses else None)
         self.stages = [Stage.of(kernel) for kernel in kernels]
         if fuses:
             self.stages, tape = blocked(self.stages, tape, _divisible, thread_count, _SIZES)
@@ -207,6 +207,14 @@ def _run(commands: Sequence[Command], fixed: Mapping[int, Any]) -> tuple[Run, li
     renumbered = (Command(task, tuple(x._replace(slot=slots[x.slot]) for x in at)) for task, at in commands)
     run = Run(tuple(renumbered), len(changing), tuple(fixed[slot] for slot in kept))
     return run, [Reference(slot) for slot in changing]
+
+
+def _cuts_lines(work: LineWork) -> bool:
+    return work.source.backend.cuts_lines(work)
+
+
+def _may_fuse(task: Task) -> bool:
+    return not (task.work and isinstance(work := task.kernel(), Map) and task.out.backend.runs_alone(work))
 
 
 def _divisible(task: Task) -> Work | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pmat._compile.group import Group, space_of
 from pmat._ir.graph import Call, Graph, Value, View
 from pmat._ir.kernels import Fusion, LineWork
+from pmat._ir.task import Task
 
 _MOST_TRIED = 4
 """Of the groups that a node depends on, and again of those of its size."""
@@ -55,8 +56,15 @@ class _Stage:
         return group is not None
 
 
-def schedule(graph: Graph, cuts_lines: Callable[[LineWork], bool], fuses: bool = True) -> list[Kernel]:
-    """`cuts_lines` says whether some lines are so few and long that a kernel should not take each whole."""
+def schedule(
+    graph: Graph,
+    cuts_lines: Callable[[LineWork], bool],
+    fuses: Callable[[Task], bool] | None = lambda _: True,
+) -> list[Kernel]:
+    """`cuts_lines` says whether some lines are so few and long that a kernel should not take each whole.
+
+    `fuses` says whether a task may share a kernel. Without it none does.
+    """
     stage_of: list[_Stage] = []
     latest: dict[int, deque[_Stage]] = defaultdict(lambda: deque(maxlen=_MOST_TRIED))
     companions, constants = (_companions(graph), _constants(graph)) if fuses else ({}, set())
@@ -66,7 +74,7 @@ def schedule(graph: Graph, cuts_lines: Callable[[LineWork], bool], fuses: bool =
         if number in companions and _reads_what_is_stored(graph, number, stage_of):
             before |= companions[number]
         needs = dict.fromkeys(stage_of[each] for each in sorted(before, reverse=True))
-        if not fuses or (space := space_of(node)) is None:
+        if not (fuses and fuses(node.call.task)) or (space := space_of(node)) is None:
             stage = _Stage(None)
         elif number in constants:  # In a later kernel, it would make its readers wait for that one.
             if not first.take(number, set(needs)):

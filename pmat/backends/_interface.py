@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pmat._ir.commands import Blocks, Run, in_turn
 from pmat._ir.dtypes import HostArray
-from pmat._ir.kernels import Launch, LineWork, Work
+from pmat._ir.kernels import Launch, LineWork, Map, Work
 from pmat._ir.layout import Layout
 from pmat._ir.task import Task
 from pmat.backends._contexts import StreamSlot
@@ -86,6 +86,10 @@ class Backend(ABC):
     def divisible(self, work: Work) -> Work | None:
         """The work in a form whose parts have the bits of the whole, if it pays to run it in blocks."""
         return None
+
+    def runs_alone(self, work: Map) -> bool:
+        """Whether this step would slow a fused kernel by more than one of its own costs."""
+        return False
 
     def prepare_blocks(self, plan: Blocks) -> Launch:
         """Of work that is `divisible`."""

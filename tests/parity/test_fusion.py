@@ -99,6 +99,11 @@ def test_an_adam_step_is_one_kernel(path, orders):
     compare(adam, *(array.copy(order) for array, order in zip(arrays, orders, strict=True)), kernels=1)
 
 
+@pytest.mark.parametrize(("path", "kernels"), [(paths.COMPILED, 3), (paths.UNPOOLED, 1)], indirect=["path"])
+def test_a_large_remainder_leaves_its_chain_only_on_the_host(path, kernels):
+    compare(lambda x: (x + 1.5) % 3.0 - 1.5, values(131, 67, dtype="float64"), kernels=kernels)
+
+
 def softmax_by_hand(axis):
     def softmax(x):
         weights = (x - x.max(axis, keepdims=True)).exp()

@@ -74,6 +74,14 @@ def test_broadcasts_transposes_and_unaligned_views(path, dtype):
         check_maps(values_for(shape, dtype))
 
 
+@pytest.mark.parametrize("shape", [(1100, 4, 2), (3, 70, 20, 3)])
+def test_broadcasts_along_two_short_axes(path, shape):
+    values = values_for(shape, "float64")
+    for index in (np.s_[..., :1], np.s_[..., :1, :], np.s_[..., :1, :, :1]):
+        x = PMAT(values)
+        assert_same_bits(x + x[index], values + values[index])
+
+
 @pytest.mark.parametrize("axes", [(0, 2, 1), (2, 1, 0), (1, 0, 2), (1, 2, 0)])
 def test_permuted_axes(path, axes):
     values = values_for((35, 40, 68), "float32")

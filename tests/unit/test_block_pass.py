@@ -26,7 +26,7 @@ TINY = Sizes(least_saved=1, block=3 * 6 * 8 * 3, stretch=8)
 def stages(r, *results, sizes=TINY, threads=1):
     """Each op is a kernel of its own."""
     tape = r.tape(*results)
-    kernels = schedule(simplified(tape), lambda work: False, fuses=False)
+    kernels = schedule(simplified(tape), lambda work: False, fuses=None)
     divisible = lambda task: task.kernel() if task.work else None  # noqa: E731
     return blocked([*map(Stage.of, kernels)], tape, divisible, lambda: threads, sizes)[0]
 

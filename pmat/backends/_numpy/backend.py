@@ -325,5 +325,8 @@ class NumpyBackend(Backend):
         except by_loops.NotBuiltError:
             return None
 
+    def runs_alone(self, work: Map) -> bool:
+        return self._jit and kernels.runs_alone(work)
+
     def cuts_lines(self, work: LineWork) -> bool:
         return lines.cuts_lines(work)

@@ -9,7 +9,7 @@ from pmat._ir.kernels import Fusion, Launch
 from pmat._ir.layout import Layout
 from pmat._ir.program import Operand
 from pmat.backends import _geometry, _render
-from pmat.backends._numpy.kernels import SHORT, step_kind
+from pmat.backends._numpy.kernels import SHORT, cost_of, step_kind
 from pmat.backends._numpy.launching import launcher
 from pmat.backends._numpy.lines import cut_tables, walk_of, whole_table, widest_for
 from pmat.backends._render import template, type_name
@@ -56,4 +56,5 @@ def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
     kernel = toolchain.kernel(
         "cpu/fused.h", call, _render.fusion_struct(fusion, caches=True), fusion.functions
     )
-    return launcher(toolchain, kernel, lines.count * lines.length, table, fusion.operands, scratch)
+    size = lines.count * lines.length * cost_of(fusion.steps)
+    return launcher(toolchain, kernel, size, table, fusion.operands, scratch)

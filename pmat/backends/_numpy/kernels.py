@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pmat._ir import headers
 from pmat._ir.kernels import Compact, Correlation, Draw, Expand, Gather, Launch, Map, Scatter, Translation
-from pmat._ir.program import Operand, Positions, Program, Scalar
+from pmat._ir.program import Operand, Positions, Program, Scalar, Step
 from pmat._process import threads
 from pmat.backends import _geometry, _lookup, _render
 from pmat.backends._geometry import Axis, ceil_div
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _TILE = 1 << 13  # Elements in one task of an elementwise kernel.
 _CROSSED_TILE_SIDE = 64
+_STEPS_LIKE_ONE = 4
 SMALLEST_STREAMED = 24 << 20  # Bytes. A smaller result may still be in cache when the next op wants it.
 _WORTH_OF_A_DRAW = 8  # As elements of a simple op.
 _FEWEST_CHUNKS = 2  # In one task of a draw.
@@ -37,12 +38,20 @@ def step_kind(stride: int) -> str:
     return "pm::Step::" + {0: "none", 1: "unit"}.get(stride, "any")
 
 
+def cost_of(steps: Sequence[Step]) -> int:
+    """A power of two, as each step's is. In a chain they count for less, since they store nothing."""
+    costs = [1, *(step.function.cost for step in steps)]
+    return max(*costs, _geometry.next_power_of_two(1 + sum(costs) // _STEPS_LIKE_ONE) // 2)
+
+
 def _effort(program: Program) -> int:
     """The time for one element, in eighths of that of a sum of floats. Tasks and threads go by it."""
     dtypes = *program.inputs, *(step.dtype for step in program.steps), program.dtype
     widest = max(dtype.itemsize for dtype in dtypes)
-    cost = max((step.function.cost for step in program.steps), default=1)
-    return cost * widest if cost > 1 or (widest < 4 and len(program.steps) < 2) else 8
+    cost = cost_of(program.steps)
+    if len(program.steps) > 1:
+        return max(cost * widest, 8)
+    return cost * widest if cost > 1 or widest < 4 else 8
 
 
 def _usual_form(program: Program) -> str | None:
@@ -55,12 +64,18 @@ def _usual_form(program: Program) -> str | None:
     return next((form for kinds, form in (function.usual or {}).items() if dtype.char in kinds), None)
 
 
+def runs_alone(work: Map) -> bool:
+    """Whether it is `%` or `//` of floats. Their general forms call `fmod`, which keeps a chain scalar."""
+    is_exact = work.out.dtype.kind == "f" and not any(each.transcendental for each in work.functions)
+    return is_exact and work.out.size >= _TILE and _usual_form(work.program) is not None
+
+
 def map(toolchain: Toolchain, work: Map) -> Launch:
     program, out, effort = work.program, work.out, _effort(work.program)
-    axes, tile_columns, tile_rows = _tiling(_geometry.map_axes(work), 8 * _TILE // effort)
+    axes, tile_columns, tile_rows, tile_layers = _tiling(_geometry.map_axes(work), 8 * _TILE // effort)
     columns, rows, *others = axes
     tasks = ceil_div(columns.extent, tile_columns) * ceil_div(rows.extent, tile_rows)
-    tasks *= math.prod(axis.extent for axis in others)
+    tasks *= math.prod(axis.extent for axis in others) // tile_layers
 
     def kind(slot: int, operand: Operand) -> str:
         if isinstance(operand, Scalar):
@@ -80,12 +95,12 @@ def map(toolchain: Toolchain, work: Map) -> Launch:
         functions.append(replace(functions[0], header="cpu/usual.h"))
     call = template("pm::map", name, *(kind(*pair) for pair in enumerate(work.operands)))
     kernel = toolchain.kernel("cpu/map.h", call, _render.program_struct(program), functions)
-    table = [tile_columns, tile_rows, tasks, len(axes), streams, *flattened(axes)]
+    table = [tile_columns, tile_rows, tile_layers, tasks, len(axes), streams, *flattened(axes)]
     return launcher(toolchain, kernel, ceil_div(out.size * effort, 8), table, work.operands)
 
 
-def _tiling(axes: list[Axis], tile: int) -> tuple[list[Axis], int, int]:
-    """The axes with the two to be tiled first, and the tile's extents along those."""
+def _tiling(axes: list[Axis], tile: int) -> tuple[list[Axis], int, int, int]:
+    """The axes with the three to be tiled first, and the tile's extents. It takes all of the third, or 1."""
     operands = range(len(axes[0].strides))
     if len(axes) == 1:
         axes = [*axes, Axis(1, (0,) * len(operands))]
@@ -95,10 +110,14 @@ def _tiling(axes: list[Axis], tile: int) -> tuple[list[Axis], int, int]:
     if axes[0].extent < SHORT // 2 and axes[1].extent >= 4 * SHORT:
         axes[:2] = axes[1], axes[0]
         crossing = 1
+    elif axes[0].extent < SHORT // 2 and axes[2:] and axes[2].extent >= 4 * SHORT:
+        first, second, long, *others = axes
+        if (inner := first.extent * second.extent) <= _CROSSED_TILE_SIDE:
+            return [long, first, second, *others], _CROSSED_TILE_SIDE**2 // inner, first.extent, second.extent
     if crossing:
         tile_rows = min(axes[1].extent, _CROSSED_TILE_SIDE)
-        return axes, _CROSSED_TILE_SIDE**2 // tile_rows, tile_rows
-    return axes, tile, max(tile // axes[0].extent, 1)
+        return axes, _CROSSED_TILE_SIDE**2 // tile_rows, tile_rows, 1
+    return axes, tile, max(tile // axes[0].extent, 1), 1
 
 
 def gather(toolchain: Toolchain, work: Gather) -> Launch:
