@@ -29,7 +29,7 @@ _STRIP, _NARROWEST_STRIP = 2 << 20, 512  # Bytes: in all, and of a row.
 _FEWEST_STRIPS = 12  # For each thread, so that the scratch is a small part of the matrix.
 _NARROWEST_REWRITTEN = 2048  # Bytes of a row that a thread writes twice, beside another.
 _SHORTEST_SEGMENT = 128  # Across lines each leaves a row of states, which another core must fetch.
-_FEW_LINES, _SMALLEST_CUT = 32, 1 << 20
+_FEW_LINES, _SMALLEST_CUT = 32, 1 << 17
 
 
 def _limit(name: str) -> int:
