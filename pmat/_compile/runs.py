@@ -132,7 +132,10 @@ class Run:
         return self.units * sum(sum(each) - max(each) for each in sizes.values())
 
     def block_units(self, threads: int) -> int | None:
-        """None if there is no good size."""
+        """None if there is no good size. Threads end more evenly with four blocks each, but two will do."""
+        return self._block_units(4 * threads) or self._block_units(2 * threads)
+
+    def _block_units(self, fewest_blocks: int) -> int | None:
         sizes = self._sizes
         moving = [[piece for piece in each if piece.step] for each in self.by_buffer.values()]
         largest = [max(each, key=lambda piece: piece.nbytes) for each in moving if each]
@@ -141,7 +144,7 @@ class Run:
         least = ceil_div(sizes.stretch, 8 * step)
         for entry, found in self.members.items():
             least = max(least, _least_bytes(entry, found) // sum(x.nbytes for x in found.values() if x.step))
-        most = min(sizes.largest_block // unit, self.units // (4 * threads))
+        most = min(sizes.largest_block // unit, self.units // fewest_blocks)
         count = min(max(sizes.block // unit, ceil_div(sizes.stretch, step), least), most)
         # Whole runs of products, or whole vectors. With an odd number, rows do not compete for the cache.
         run = product_spans()[0]
