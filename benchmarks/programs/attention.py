@@ -81,6 +81,6 @@ def run(tokens: Array, embedding: Array, weights: Array) -> Results:
         np.add.at(d_embedding, inputs, d_x)
 
         for parameter, gradient in ((embedding, d_embedding), (weights, d_weights)):
-            parameter -= 0.5 * gradient / max(1.0, np.linalg.norm(gradient))
+            parameter -= 0.5 * gradient / max(1.0, np.linalg.norm(gradient))  # type: ignore[operator]
 
     return np.stack(losses), weights, among_top_three(p, targets)

@@ -38,8 +38,8 @@ def gradient(theta: Array, identity: Array, *cases: Array) -> Array:
 def bfgs(
     f: Callable[[Array], Array], slope_of: Callable[[Array], Array], identity: Array, steps: int
 ) -> Array:
-    theta, inverse = np.zeros_like(identity[0]), identity
-    slope = slope_of(theta)
+    theta: Array = np.zeros_like(identity[0])
+    inverse, slope = identity, slope_of(theta)
     for _ in range(min(steps, 12)):
         step, now = -inverse @ slope, f(theta)
         while f(theta + step) > now + 1e-4 * (slope @ step) and np.linalg.norm(step) > 1e-6:

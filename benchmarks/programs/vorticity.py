@@ -50,7 +50,7 @@ def advection(w: Array, waves: Waves) -> Array:
 def heun(w: Array, slope: Callable[[Array], Array], decay: Array) -> Array:
     first = slope(w)
     second = slope(decay * (w + DT * first))
-    return decay * (w + DT / 2 * first) + DT / 2 * second  # type: ignore[no-any-return]
+    return decay * (w + DT / 2 * first) + DT / 2 * second
 
 
 def summary(w: Array, waves: Waves) -> Results:

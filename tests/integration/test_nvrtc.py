@@ -90,7 +90,7 @@ def run_each_kind_of_kernel():
     pmat.ones(2000, "complex128").argsort(), pmat.partition(x, 3), pmat.interp(x, x[0], x[1])
     z, names = x * 1j, ["abs", "sign", "expm1", "tan", "cosh", "log1p", "acos", "atanh", "pow"]
     pmat.fuse(all_of(names))(z, z), z.astype(complex).T + z.astype(complex).reshape(128, 64), z.norm(0)
-    z.astype(complex).sum(1), z.astype(complex).cumsum(0), z.astype(complex) / 3j
+    z.astype(complex).sum(1), z.astype(complex).cumsum(0), z.astype(complex) / 3j, pmat.where(x, z, 0)
     products_in_order(x)
     with pmat.reproducible():
         pmat.linalg.qr(x[:, :2])

@@ -2,7 +2,7 @@
 
 import gc
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from typing import Any
@@ -191,7 +191,7 @@ class Recording(Trace):
 
     def equal_scalars(self) -> tuple[int, ...]:
         drawn = set(self.drawn_scalars())
-        firsts: dict[Hashable, int] = {}
+        firsts: dict[tuple[type, bytes], int] = {}
         return tuple(
             place if place in drawn else firsts.setdefault((type(each), np.array(each).tobytes()), place)
             for place, each in enumerate(self.scalars)
