@@ -17,8 +17,10 @@ def data(size: int) -> Inputs:
 
 def simulate(shocks: Array, sigma: Array) -> Array:
     shocks, dt = np.vstack([shocks, -shocks]), 1 / len(sigma)
-    prices = SPOT * np.cumprod(np.exp((RATE - sigma**2 / 2) * dt + sigma * np.sqrt(dt) * shocks), axis=1)
-    return prices  # type: ignore[no-any-return]
+    prices: Array = SPOT * np.cumprod(
+        np.exp((RATE - sigma**2 / 2) * dt + sigma * np.sqrt(dt) * shocks), axis=1
+    )
+    return prices
 
 
 def drawdowns(prices: Array) -> Array:

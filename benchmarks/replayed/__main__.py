@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,12 +35,13 @@ class Entrant:
             if isinstance(library, CuPy)
             else replayed.prepared(name, size, library)
         )
-        self.seconds_in_steps: list[float] = []
+        self.shares: list[float] = []
+        """Of each run's time, in its steps."""
 
     def __call__(self) -> Results:
-        self._library.seconds = 0
+        self._library.seconds, began = 0, time.perf_counter()
         self._library.wait(results := self._run())
-        self.seconds_in_steps.append(self._library.seconds)
+        self.shares.append(self._library.seconds / (time.perf_counter() - began))
         return results
 
 
@@ -69,8 +71,10 @@ def checked(name: str, size: int, libraries: dict[str, Library]) -> dict[str, En
 
 def timed(entrants: dict[str, Entrant], rounds: int) -> dict[str, Times]:
     wholes = turns.median_seconds([turns.Contender(each) for each in entrants.values()], rounds)
-    steps = (statistics.median(each.seconds_in_steps[1:]) for each in entrants.values())
-    return dict(zip(entrants, map(Times, wholes, steps), strict=True))
+    return {
+        label: Times(whole, whole * statistics.median(entrant.shares))
+        for (label, entrant), whole in zip(entrants.items(), wholes, strict=True)
+    }
 
 
 def _over(ours: Times, theirs: Times | None) -> str:
