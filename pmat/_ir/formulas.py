@@ -70,11 +70,12 @@ def _arithmetic(operation: Operation, function: Callable[[int, int], int], *, re
 
 
 class Formula:
-    __slots__ = ("place", "sheet", "value")
+    __slots__ = ("_hash", "place", "sheet", "value")
     __array_ufunc__ = None
 
     def __init__(self, sheet: Worksheet, place: int, value: int) -> None:
         self.sheet, self.place, self.value = sheet, place, value
+        self._hash: int | None = None
 
     __add__ = __radd__ = _arithmetic(Operation.ADD, operator.add)
     __sub__ = _arithmetic(Operation.SUBTRACT, operator.sub)
@@ -129,7 +130,9 @@ class Formula:
 
     def __hash__(self) -> int:
         """No cache may take it for its value. So planners may look a size up only among 0 and 1."""
-        return hash((id(self.sheet), self.place)) if abs(self) > 1 else self._refuse()
+        if self._hash is None:  # Only once, since a weak table hashes again as Python shuts down.
+            self._hash = hash((id(self.sheet), self.place)) if abs(self) > 1 else self._refuse()
+        return self._hash
 
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError("a formula has no fixed value")
