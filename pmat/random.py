@@ -621,7 +621,11 @@ class Generator:
             child._typ = self._typ
             return child
 
-        return [*map(child_at, range(first, first + count))]
+        try:
+            return [*map(child_at, range(first, first + count))]
+        except BaseException:
+            self._refund(first, count)
+            raise
 
     @property
     def state(self) -> dict[str, Any]:

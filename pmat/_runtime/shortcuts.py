@@ -4,51 +4,27 @@ When a call recurs, the function runs with a journal open, which notes its alloc
 The C extension keeps them as a script, under the layouts, types and options of the call. Whatever else may
 sway a function spoils the journal: a look at a matrix's `_storage`, a matrix from elsewhere, a trace, or a
 warning. Such a call always runs the function, as all do without the extension.
-
-Where the function reads back an integer, the script ends in a *branch*, which has a script for each value
-that keeps recurring. For any other, the function runs from its start, so no earlier step may have an effect.
 """
 
 from __future__ import annotations
 
-import inspect
-import math
-from collections import deque
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import partial, reduce
-from operator import itemgetter
-from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from pmat._ir import dtypes
-from pmat._ir.failures import FAILURES, named_failure
 from pmat._ir.layout import Layout
-from pmat._ir.script import Script, Step
-from pmat._ir.task import Task
 from pmat._native import extension
 from pmat._process import journal, reproducibility
 from pmat._runtime import gate, general  # noqa: F401 (the gate connects the extension)
-from pmat._runtime.matrix import Matrix, allocator
+from pmat._runtime.scripting import DeclinedError, Journal, forget_arms
 from pmat._runtime.temporaries import operand_slots
 from pmat._runtime.tracing import current_trace
 from pmat.backends._selection import chosen_for_context
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_MOST_STEPS = 128
-_MOST_HELD_BYTES = 256 << 10  # A script frees its temporaries only when it ends.
-_MOST_REPEATED_BYTES = 256 << 10  # To pass over so many takes as long as the Python that a branch saves.
-_MOST_COPIED_BYTES = 512  # Of an array that a script keeps.
-_PASSES_OF_A_SORT = 16  # Or of anything else that is no map and no reduction.
-_MOST_ARMS = 4096  # Of all branches.
-_IMMUTABLE = (type(None), type(NotImplemented), int, np.dtype)
-
 _blind: set[object] = set()
-_arms: deque[tuple[_Branch, int]] = deque()
-"""The oldest first."""
 
 
 class Manner(IntEnum):
@@ -92,7 +68,7 @@ def shortcut(
     """
     if extension is None or type(function) is extension.Shortcut:
         return function
-    new_journal = partial(_Journal, op_of or (lambda *_: function), reads)
+    new_journal = partial(Journal, lambda *given: is_blind(op_of(*given) if op_of else function), reads)
     made = extension.Shortcut(function, new_journal, manner, reuse)
     return cast(_Function, blind(made) if is_blind(function) else made)
 
@@ -105,367 +81,12 @@ def reading(kind: type | None) -> Callable[[_Function], _Function]:
 def forget() -> None:
     if extension:
         extension.forget_shortcuts()
-    _arms.clear()
+    forget_arms()
     general.forget()  # Its plans would put off the next scripts.
 
 
-class _DeclinedError(Exception):
-    """A script found, before it had any effect, that this call needs the function."""
-
-
-@dataclass(eq=False, slots=True)
-class _Value:
-    """One that a script is given, a constant, or what a step gives."""
-
-    call: Any = None
-    arguments: Sequence[_Value] = ()
-    blame: tuple[str, Layout | None] | None = None
-    """The name and the result that a failure of the step is reported with."""
-    cost: float = math.inf
-    """Of taking the step in vain, in bytes passed over. It is infinite if that would have an effect."""
-
-
-class _Branch(dict[int, Script]):
-    """For each number that was read, an *arm*: the script that goes on from there."""
-
-    def __init__(self, state: Sequence[object]) -> None:
-        self.state = state
-        """The settings and the layouts that all its arms take for granted."""
-
-    def add(self, number: int, arm: Script) -> None:
-        self[number] = arm
-        _arms.append((self, number))
-        if len(_arms) > _MOST_ARMS:
-            branch, oldest = _arms.popleft()
-            branch.pop(oldest, None)
-
-
-class _View(NamedTuple):
-    """Stands for a script that only gives a view of the first matrix, as the commonest of all calls do."""
-
-    viewer: Callable[..., Any]
-    """It is given the subscript's offset, if there is one, and the data."""
-    layout: Layout
-
-
-class _Reading(NamedTuple):
-    """The place in a journal at which the function read an integer."""
-
-    number: int
-    value: _Value
-    harmless: int
-    steps: int
-    """How many of each kind had been noted."""
-    passed: list[_Value]
-    """What an arm is given."""
-    state: Sequence[object]
-
-
-class _Journal:
-    def __init__(
-        self,
-        op_of: Callable[..., object],
-        reads: Sequence[type] | None,
-        arguments: tuple[Any, ...],
-        count: int,
-        *given: Any,
-    ) -> None:
-        """`given` is the data of `count` matrices or arrays, those, the numbers, and an offset or None."""
-        matrices, numbers = given[count : 2 * count], given[2 * count : -1]
-        self._given = [_Value() for _ in given]
-        self._data = {id(x): (x, value) for x, value in zip(matrices, self._given, strict=False)}
-        self._objects = {id(x): value for x, value in zip(matrices, self._given[count:], strict=False)}
-        self._numbers = {
-            id(n): (n, value) for n, value in zip(numbers, self._given[2 * count :], strict=False)
-        }
-        self._is_blind = len(self._numbers) == len(numbers) and is_blind(op_of(*arguments))
-        self._arrays = {self._data[id(x)][1] for x in matrices if not isinstance(x, Matrix)}
-        self._offset: int | None = given[-1]
-        self._reads = reads
-        self._read: _Value | None = None
-        self._constants: dict[_Value, Any] = {}
-        self._converted: dict[_Value, tuple[Callable[[Any], Any], _Value]] = {}
-        """For a constant that comes from one of the numbers, the converter and that number."""
-        self._computed: dict[int, tuple[Any, _Value]] = {}
-        """By identity, the scalars that come from `journal.computed`."""
-        self._read_numbers: set[_Value] = set()
-        """The numbers that a step takes."""
-        self._harmless: list[_Value] = []
-        """The steps that have no effect and need only what is given. They come first, and may decline."""
-        self._steps: list[_Value] = []
-        self._borrowed: set[_Value] = set()
-        """The caller's own arrays, and views of them. They may be read, but no result may be made of them."""
-        self._own: set[_Value] = set()
-        """What the script allocates, and views of that."""
-        self._readings: list[_Reading] = []
-        self._settings: list[object] = []
-        self._held_bytes = 0
-        self._has_replayed = False
-        self._is_spoiled = bool(self._arrays) and not is_blind(op_of(*arguments))
-
-    def spoil(self) -> None:
-        self._is_spoiled = True
-        self._data.clear()
-        if journal.current() is self:  # The rest of the function may take shortcuts of its own.
-            journal.variable.set(None)
-
-    def depends_on(self, table: dict[Any, Any], key: object) -> None:
-        if isinstance(value := table.get(key), Hashable):
-            found = _Value(partial(table.get, key))
-            self._harmless += found, _Value({value: None}.__getitem__, [found])  # Any other raises.
-            self._settings.append(value)
-        else:
-            self.spoil()
-
-    def allocated(self, name: str, x: Matrix) -> None:
-        allocate = self._constant(allocator(name, x._layout))
-        self._own.add(data := self._step(extension.counted, allocate, blame=(name, x._layout), cost=0))
-        self._made(x, data, is_new=True)
-
-    def adopted(self, array: dtypes.HostArray, x: Matrix) -> None:
-        layout = x._layout
-        is_small = layout.nbytes <= _MOST_COPIED_BYTES and layout.is_dense("C") and layout.writeable
-        if is_small and not self._arrays:  # Then the function made it from what the key holds.
-            self._own.add(data := self._step(array.copy().copy, cost=0))
-            self._is_blind = False
-        else:
-            self._borrowed.add(data := self._data_of(array))
-        self._made(x, data)
-
-    def viewed(self, source: Matrix, x: Matrix, byte_offset: int) -> None:
-        data, layout = self._data_of(source), x._layout
-        if self._offset is None:
-            value = _Value(layout.backend.viewer(layout, byte_offset), [data])
-        else:
-            if data is not self._given[0] or byte_offset != self._offset or not layout.size:
-                self.spoil()
-            value, self._offset = _Value(layout.backend.sliding_viewer(layout), [self._given[-1], data]), None
-        value.cost = 0
-        (self._harmless if self._is_given(data) else self._steps).append(value)
-        for kind in (self._borrowed, self._own):
-            if data in kind:
-                kind.add(value)
-        self._made(x, value)
-
-    def applied(self, plan: Any, target: Matrix, operands: Sequence[Any], arguments: Sequence[Any]) -> None:
-        values = [
-            self._data_of(each) if isinstance(each, Matrix) else self._scalar(each, argument)
-            for each, argument in zip(operands, arguments, strict=True)
-        ]
-        for position, convert in plan.conversions:
-            if values[position] in self._constants and (number := self._numbers.get(id(operands[position]))):
-                self._converted[values[position]] = convert, number[1]
-                self._read_numbers.add(number[1])
-        out = self._data_of(target)
-        for position, layout, may_coincide in plan.reads:
-            self._require_apart(values[position], layout, out, plan.out, may_coincide)
-        self._launch(plan.task, [out, *values], (plan.task.name, plan.out))
-
-    def computed(self, function: Callable[..., Any], arguments: Sequence[Any], result: Any) -> None:
-        values = [self._varying(each) for each in arguments]
-        if any(values):
-            pairs = zip(values, arguments, strict=True)
-            self._harmless.append(value := _Value(function, [v or self._constant(x) for v, x in pairs]))
-            if isinstance(result, np.number):
-                self._computed[id(result)] = result, value
-
-    def _varying(self, x: Any) -> _Value | None:
-        if isinstance(x, Matrix):
-            if (value := self._objects.get(id(x))) is None:
-                self.spoil()
-            return value
-        if id(x) in self._numbers:
-            self._read_numbers.add(self._numbers[id(x)][1])
-        return (self._computed.get(id(x)) or self._numbers.get(id(x)) or (x, None))[1]
-
-    def _scalar(self, operand: Any, converted: Any) -> _Value:
-        return self._computed[id(operand)][1] if id(operand) in self._computed else self._constant(converted)
-
-    def drew(self, state: dtypes.HostArray, draw: Callable[..., Any]) -> None:
-        """The last launch began with a key and a position. `draw(launch, state, ...)` finds them anew."""
-        if (data := self._data_of(state)) in self._borrowed:
-            self.spoil()
-        self._borrowed.add(data)
-        step = self._steps[-1]
-        out, _, _, _, *parameters = step.arguments
-        step.call, step.arguments = partial(draw, step.call), [data, out, *parameters]
-        step.cost = math.inf
-
-    def found_apart(self, source: Matrix, target: Matrix) -> None:
-        data, out = self._data_of(source), self._data_of(target)
-        self._require_apart(data, source._layout, out, target._layout, False)
-
-    def _require_apart(
-        self, data: _Value, layout: Layout, out: _Value, of_out: Layout, may_coincide: bool
-    ) -> None:
-        """What a script allocates lies as it did in this call, so only what it is given can overlap anew."""
-        if self._has_replayed and self._is_given(out):  # A replay's result may be a view of that.
-            self.spoil()
-        elif self._is_given(data) and self._is_given(out) and not (may_coincide and data is out):
-            check = partial(extension.require_apart, layout, of_out, may_coincide)
-            self._harmless.append(_Value(check, [data, out]))
-
-    def launched(self, name: str, result: Layout | None, task: Task, operands: Sequence[Any]) -> None:
-        values = [self._data_of(x) if isinstance(x, Matrix) else self._constant(x) for x in operands]
-        self._launch(task, values, (name, result))
-
-    def _launch(self, task: Task, values: list[_Value], blame: tuple[str, Layout | None]) -> None:
-        written = [] if task.is_check else [values[0], *values[len(values) - task.results :]]
-        cost = max(each.nbytes for each in (task.out, *task.operands) if isinstance(each, Layout))
-        cost *= 1 if task.work or task.is_check else _PASSES_OF_A_SORT
-        has_effect = not self._own.issuperset(written)
-        self._step(task.launch, *values, blame=blame, cost=math.inf if has_effect else cost)
-
-    def replayed(
-        self, run: Callable[..., Any], matrices: Sequence[Matrix], results: Sequence[Matrix]
-    ) -> None:
-        """`run` takes the data of the matrices, and gives that of the results. It writes only those."""
-        cost = _PASSES_OF_A_SORT * max(x._layout.nbytes for x in (*matrices, *results))
-        has_target = any(x is result for x in matrices for result in results)
-        data = self._step(run, *map(self._data_of, matrices), cost=math.inf if has_target else cost)
-        if self._borrowed:
-            self.spoil()
-        for place, x in enumerate(results):
-            if id(x) not in self._data:
-                self._made(x, self._step(itemgetter(place), data, cost=0), is_new=True)
-        self._has_replayed = True
-
-    def read(self, name: str, x: Matrix, number: Any, find: Callable[[Any], Any]) -> None:
-        """The function got `number` from the data of `x`, as `find` would."""
-        if self._read or x._layout.backend.device_id is not None:
-            self.spoil()
-            return
-        value = self._step(find, self._data_of(x), blame=(name, None), cost=x._layout.nbytes)
-        if self._reads is None:
-            self._branch(number, value)
-        else:
-            self._read = reduce(lambda value, kind: self._step(kind, value), self._reads, value)
-
-    def _branch(self, number: Any, value: _Value) -> None:
-        # A truth soon has both its arms, a count may be new in every call, and a float nearly always is.
-        cost = sum(step.cost for step in self._steps)
-        is_cheap = cost <= _MOST_REPEATED_BYTES or (type(number) is bool and cost < math.inf)
-        if not (isinstance(number, int) and is_cheap):
-            self.spoil()
-            return
-        made = {data: getattr(x, "_layout", None) for x, data in self._data.values()}
-        passed = [*dict.fromkeys([*self._given, *made, *(value for _, value in self._computed.values())])]
-        state = (*self._settings, *made.values())
-        self._readings.append(_Reading(number, value, len(self._harmless), len(self._steps), passed, state))
-        self._is_blind = False  # One arm might look at a number that another does not.
-
-    def script_for(self, result: Any, earlier: Script | None) -> tuple[Script | _View, bool] | None:
-        """The script for this result, with the arms of the `earlier`, and whether it serves any numbers."""
-        wanted = self._read or self._rebuilt(result)
-        is_sound = not self._is_spoiled and self._offset is None and self._arrays <= self._borrowed
-        self.spoil()  # A thread that began meanwhile may have kept the context.
-        if not is_sound:
-            return None
-        is_blind = self._is_blind and len(self._read_numbers) == len(self._numbers)
-        for value, (convert, number) in self._converted.items() if is_blind else ():
-            del self._constants[value]
-            value.call, value.arguments = (
-                inspect.unwrap(convert),
-                [number],
-            )  # If it overflows, the script declines.
-            self._harmless.append(value)
-        return self._as_view(wanted) or self._rest(0, wanted, earlier), is_blind
-
-    def _as_view(self, result: _Value) -> _View | None:
-        if result.call is not extension.wrap or self._steps != [result]:
-            return None
-        data, layout = result.arguments
-        is_view = self._harmless == [data] and data.arguments[-1] is self._given[0]
-        return _View(data.call, self._constants[layout]) if is_view else None
-
-    def _rest(self, turn: int, result: _Value, earlier: Script | None) -> Script:
-        """The script for all that follows so many readings."""
-        if turn == len(self._readings):
-            return self._part(turn, [result])
-        reading = self._readings[turn]
-        branch = earlier.constants[-1] if earlier and len(earlier.wanted) > 1 else None
-        if earlier is None or branch is None or branch.state != reading.state:
-            branch = _Branch(reading.state)
-            earlier = self._part(turn, [self._constant(branch), reading.value, *reading.passed])
-        known = branch.get(reading.number)
-        if (arm := self._rest(turn + 1, result, known)) is not known:
-            branch.add(reading.number, arm)
-        return earlier
-
-    def _part(self, turn: int, wanted: list[_Value]) -> Script:
-        """The script from one reading to the next. A branch is its last constant."""
-        bounds = [(0, 0), *((each.harmless, each.steps) for each in self._readings), (None, None)]
-        of_harmless, of_steps = map(slice, bounds[turn], bounds[turn + 1])
-        given = self._readings[turn - 1].passed if turn else self._given
-        harmless = self._harmless[of_harmless]
-        steps = [*harmless, *self._steps[of_steps]]
-        used = dict.fromkeys([*(each for step in steps for each in step.arguments), *wanted])
-        constants = [each for each in used if each in self._constants]
-        places = {value: place for place, value in enumerate([*given, *constants, *steps])}
-        return Script(
-            tuple(self._constants[each] for each in constants),
-            tuple(Step(step.call, tuple(places[each] for each in step.arguments)) for step in steps),
-            tuple(places[each] for each in wanted),
-            partial(_fail, len(harmless), [*(step.blame for step in steps), None]),
-        )
-
-    def _rebuilt(self, result: Any) -> _Value:
-        if isinstance(result, Matrix):
-            if id(result) not in self._objects:
-                if self._data_of(result) in self._borrowed:
-                    self.spoil()
-                layout = self._constant(result._layout)
-                self._objects[id(result)] = self._step(extension.wrap, self._data_of(result), layout)
-            return self._objects[id(result)]
-        if isinstance(result, _IMMUTABLE) or (type(result) is tuple and {*map(type, result)} <= {int}):
-            return self._constant(result)
-        if not isinstance(result, tuple | list):
-            self.spoil()
-            return _Value()
-        items = self._step(extension.pack, *map(self._rebuilt, result))
-        return items if type(result) is tuple else self._step(getattr(result, "_make", type(result)), items)
-
-    def _is_given(self, data: _Value) -> bool:
-        return data in self._given or data in self._harmless
-
-    def _data_of(self, x: object) -> _Value:
-        if id(x) not in self._data:
-            self.spoil()
-            return _Value()
-        return self._data[id(x)][1]
-
-    def _made(self, x: Matrix, data: _Value, *, is_new: bool = False) -> None:
-        if is_new and self._held_bytes > _MOST_HELD_BYTES:
-            self.spoil()
-        self._held_bytes += is_new * x._layout.nbytes
-        if not self._is_spoiled:
-            self._data[id(x)] = x, data
-
-    def _constant(self, constant: Any) -> _Value:
-        self._constants[value := _Value()] = constant
-        return value
-
-    def _step(self, call: Any, *arguments: _Value, **details: Any) -> _Value:
-        self._steps.append(value := _Value(call, arguments, **details))
-        return value
-
-    def __bool__(self) -> bool:
-        """Whether there is any point in noting more."""
-        if len(self._harmless) + len(self._steps) > _MOST_STEPS:
-            self.spoil()
-        return not self._is_spoiled
-
-
-def _fail(harmless: int, blames: list[Any], number: int, error: BaseException) -> NoReturn:
-    if number < harmless and isinstance(error, Exception):
-        raise _DeclinedError
-    if (blame := blames[number]) and isinstance(error, FAILURES):
-        raise named_failure(blame[0], blame[1], error) from error
-    raise error
-
-
 if extension:
-    extension.connect_shortcuts(journal.variable, chosen_for_context, _DeclinedError, Layout, operand_slots)
+    extension.connect_shortcuts(journal.variable, chosen_for_context, DeclinedError, Layout, operand_slots)
     # Every call reads these, and Python remembers where it found one only if that has been set.
     for _variable in cast(Any, (journal.variable, chosen_for_context, reproducibility.chosen, current_trace)):
         _variable.set(_variable.get())

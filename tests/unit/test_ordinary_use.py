@@ -215,6 +215,17 @@ def test_spawned_streams_are_uncorrelated(plain):
     assert np.abs(np.corrcoef(draws) - np.eye(len(family))).max() < 0.04  # Four standard errors.
 
 
+def test_an_interrupted_spawn_spends_nothing(monkeypatch):
+    def interrupt(self, *arguments):
+        raise KeyboardInterrupt
+
+    parent = Generator(7)
+    monkeypatch.setattr(Generator, "_start", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        parent.spawn(3)
+    assert parent.state["position"] == 0
+
+
 def test_a_state_spawns_the_same_children():
     parent, restored = Generator(7, "numpy"), Generator()
     parent.spawn(2)

@@ -16,7 +16,7 @@ import pytest
 import pmat
 from pmat import PMAT, _native
 from pmat._ops.random import numpy_variates
-from pmat._runtime import shortcuts
+from pmat._runtime import scripting, shortcuts
 from pmat._runtime.matrix import counts
 from pmat.backends import _selection
 from pmat.backends._numpy import backend, warming
@@ -318,13 +318,13 @@ def test_counts_that_keep_changing_keep_a_bounded_number_of_arms(monkeypatch):
             assert {len(x[start:]) for _ in range(times)} == {600 - start.item()}
 
     slice_from_each(x, 4)
-    assert len(shortcuts._arms) == 1
+    assert len(scripting._arms) == 1
     slice_from_each(x, 20)
-    assert len(shortcuts._arms) == 512
+    assert len(scripting._arms) == 512
     shortcuts.forget()
-    monkeypatch.setattr(shortcuts, "_MOST_ARMS", 4)
+    monkeypatch.setattr(scripting, "_MOST_ARMS", 4)
     slice_from_each(x[:9], 20)
-    assert sorted(shortcuts._arms[0][0]) == [5, 6, 7, 8]
+    assert sorted(scripting._arms[0][0]) == [5, 6, 7, 8]
 
 
 def test_an_arm_serves_only_the_settings_that_it_was_made_for(monkeypatch):
