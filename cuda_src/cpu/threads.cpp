@@ -51,6 +51,22 @@ bool is_in_the_way() {
     return core >= 0 && core == current_core();
 }
 
+// Moves to another core, since Linux may leave a thread that runs so briefly where it is for many jobs.
+void step_aside() {
+#ifdef __linux__
+    cpu_set_t allowed, others;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        others = allowed;
+        CPU_CLR(current_core(), &others);
+        if (sched_setaffinity(0, sizeof others, &others) == 0) {
+            sched_setaffinity(0, sizeof allowed, &allowed);
+            return;
+        }
+    }
+#endif
+    sched_yield();
+}
+
 // Long runs of tasks come first, for the prefetcher, and short ones last, so that all threads end together.
 void drain(Job& job) {
     i64 begin = __atomic_load_n(&job.next, __ATOMIC_RELAXED);
@@ -73,9 +89,9 @@ void* work(void*) {
         }
         pthread_mutex_lock(&lock);
         while (jobs_posted == seen) pthread_cond_wait(&posted, &lock);
-        if (is_in_the_way()) {  // A short job is over by its next turn, and in a long one it gets moved.
+        if (is_in_the_way()) {
             pthread_mutex_unlock(&lock);
-            sched_yield();
+            step_aside();
             pthread_mutex_lock(&lock);
         }
         seen = jobs_posted;
