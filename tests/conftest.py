@@ -7,6 +7,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from pmat import _native
 from pmat._runtime import general
 from tests import fake_gpu, paths, sampling
 
@@ -75,6 +76,14 @@ def earlier_objects_frozen():
     """Spares `gc.collect()` and `pmat.memory_stats()` a walk through every library that is loaded."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture
+def extension():
+    if _native.extension is None and not os.environ.get("CI"):
+        pytest.skip(f"the extension is missing: {_native.why_missing}")
+    assert _native.extension is not None, _native.why_missing
+    return _native.extension
 
 
 @pytest.fixture(autouse=True)

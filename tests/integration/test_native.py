@@ -3,7 +3,6 @@
 import functools
 import gc
 import inspect
-import os
 import sys
 import weakref
 
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat import PMAT, _native
+from pmat import PMAT
 from pmat._interop import numpy_protocols
 from pmat._ops import planning
 from pmat._runtime import gate, shortcuts
@@ -66,12 +65,7 @@ print(pmat._native.why_missing)
 """
 
 
-@pytest.fixture(autouse=True)
-def extension():
-    if _native.extension is None and not os.environ.get("CI"):
-        pytest.skip(f"the extension is missing: {_native.why_missing}")
-    assert _native.extension is not None, _native.why_missing
-    return _native.extension
+pytestmark = pytest.mark.usefixtures("extension")
 
 
 def test_results_and_allocations_are_the_same_without_it_or_with_a_stale_one():

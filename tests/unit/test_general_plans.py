@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat import _native
 from pmat._ir.dtypes import FLOAT64
 from pmat._ir.formulas import Worksheet
 from pmat._ir.layout import dense
@@ -38,9 +37,7 @@ CALLS = [
 
 
 @pytest.fixture(autouse=True)
-def fresh():
-    if _native.extension is None:
-        pytest.skip(f"the extension is missing: {_native.why_missing}")
+def fresh(extension):
     paths.forget_plans()
     with paths.entered(paths.COMPILED):
         yield

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat import PMAT, _native
+from pmat import PMAT
 from pmat._ops.random import numpy_variates
 from pmat._runtime import scripting, shortcuts
 from pmat._runtime.matrix import counts
@@ -54,9 +54,7 @@ CALLS = [
 
 
 @pytest.fixture(autouse=True)
-def fresh():
-    if _native.extension is None:
-        pytest.skip(f"the extension is missing: {_native.why_missing}")
+def fresh(extension):
     shortcuts.forget()
 
 

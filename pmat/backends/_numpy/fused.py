@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pmat._ir import headers, ordering
+from pmat._ir import ordering
 from pmat._ir.kernels import Fusion, Launch
 from pmat._ir.layout import Layout
 from pmat._ir.program import Operand
 from pmat.backends import _geometry, _render
 from pmat.backends._numpy.kernels import SHORT, cost_of, step_kind
 from pmat.backends._numpy.launching import launcher
-from pmat.backends._numpy.lines import cut_tables, walk_of, whole_table, widest_for
+from pmat.backends._numpy.lines import cut_tables, limit, walk_of, whole_table, widest_for
 from pmat.backends._render import template, type_name
 
 if TYPE_CHECKING:
@@ -20,24 +20,20 @@ if TYPE_CHECKING:
 _FIELDS_ON_STACK = 32 << 10  # Bytes, of what a fused program keeps for the lines of a bundle.
 
 
-def _limit(name: str) -> int:
-    return headers.integer("cpu/summaries.h", name)
-
-
 def _widest_cached(fusion: Fusion, length: int) -> int:
     """The most lines whose costly values fit in the cache, unless they are too few to read well."""
     itemsize = max((step.dtype.itemsize for step in fusion.steps if step.function.transcendental), default=4)
-    fitting = _limit("cache_bytes") // (itemsize * length) // SHORT * SHORT
-    return fitting if fitting >= _limit("narrow_bundle") // 4 else _limit("widest_bundle")
+    fitting = limit("cache_bytes") // (itemsize * length) // SHORT * SHORT
+    return fitting if fitting >= limit("narrow_bundle") // 4 else limit("widest_bundle")
 
 
 def fused_lines(toolchain: Toolchain, fusion: Fusion) -> Launch:
     rows = _geometry.fused_rows(fusion)
     walk = walk_of(rows.walked())
     lines, along, vectorised = walk.lines, walk.along, walk.vectorised
-    widest = 1 if along else _limit("widest_bundle")
+    widest = 1 if along else limit("widest_bundle")
     if widest * _render.shared_bytes(fusion) > _FIELDS_ON_STACK:
-        widest = min(widest, _limit("narrow_bundle"))
+        widest = min(widest, limit("narrow_bundle"))
     if fusion.is_cut:
         fitting = widest_for(min(lines.length, ordering.stretch_length()))
         table, scratch = cut_tables(toolchain, rows, walk, min(widest, fitting), fused=True)

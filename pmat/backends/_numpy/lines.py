@@ -32,7 +32,7 @@ _SHORTEST_SEGMENT = 128  # Across lines each leaves a row of states, which anoth
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 17
 
 
-def _limit(name: str) -> int:
+def limit(name: str) -> int:
     return headers.integer("cpu/summaries.h", name)
 
 
@@ -84,7 +84,7 @@ def walk_of(lines: Lines, shortest_along: int = 2 * SHORT) -> _Walk:
     lines = Lines(_longest_first(lines.kept), lines.reduced)
     runs, period = [], 1
     for axis in lines.reduced:
-        runs.append(min(axis.extent, _limit("most_staged") // period))
+        runs.append(min(axis.extent, limit("most_staged") // period))
         period *= axis.extent
     # The nearest in memory of the axes that have long runs in a piece.
     inner = max(range(len(runs)), key=lambda at: (min(runs[at], 2 * SHORT), -lines.reduced[at].distance()))
@@ -100,7 +100,7 @@ def _rows_as_one(walk: _Walk, sides: int) -> _Walk:
     """Across lines, however few, if their short rows lie end to end on so many sides."""
     (row, *_), (down, *others) = walk.lines.kept, walk.lines.reduced
     are_dense = all((row.strides[side], down.strides[side]) == (1, row.extent) for side in range(sides))
-    fitting = min(_limit("longest_as_one") // row.extent, down.extent // SHORT)
+    fitting = min(limit("longest_as_one") // row.extent, down.extent // SHORT)
     if others or not are_dense or fitting < 2:
         return walk
     return walk._replace(along=False, as_one=1 << fitting.bit_length() - 1)
@@ -113,7 +113,7 @@ def _call(kernel: str, work: LineWork, along: bool, strides: tuple[int, ...]) ->
 
 def _piece(walk: _Walk, width: int, is_staged: bool, speedup: int = 1) -> int:
     if walk.along:
-        return _limit("most_staged") if is_staged else _PIECE_ALONG * speedup
+        return limit("most_staged") if is_staged else _PIECE_ALONG * speedup
     return max(_PIECE_ACROSS * walk.as_one, min(_PIECE_ALONG // width, 256))
 
 
@@ -155,7 +155,7 @@ def cut_tables(
     table += [*toolchain.services, threads_for(toolchain, whole.count * states)]
     # A fused kernel is compiled for the steps of the one axis that it vectorises.
     is_narrow = fused and (walk.along or rows.in_line > 1)
-    table += results.table(1 if is_narrow else _limit("narrow_bundle"), 0, states, 0, whole.count)
+    table += results.table(1 if is_narrow else limit("narrow_bundle"), 0, states, 0, whole.count)
     return table, whole.count * states * _render.state_bytes()
 
 
@@ -174,7 +174,7 @@ def _in_place(lines: Lines, widest: int, source: Layout) -> tuple[int, int]:
         return 1, piece
     if is_far and lines.length * source.dtype.itemsize >= _SHORTEST_FAR:
         return headers.integer("cpu/vectors.h", "interleaved_rows"), piece
-    return widest if lines.length <= _limit("most_staged") else 1, piece
+    return widest if lines.length <= limit("most_staged") else 1, piece
 
 
 def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
@@ -189,10 +189,10 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     # Bytes go by several times as fast as floats, unless they are widened.
     stay_bytes = work.source.dtype.itemsize == work.dtype.itemsize == 1
     speedup = 8 if walk.along and (stay_bytes or (work.source.dtype == BOOL and not rows.in_order)) else 1
-    widest = _limit("widest_bundle")
+    widest = limit("widest_bundle")
     if walk.along:  # Short lines come several to a task.
         widest = min(
-            next_power_of_two(ceil_div(_BUNDLE_ALONG * speedup, lines.length)), _limit("widest_along")
+            next_power_of_two(ceil_div(_BUNDLE_ALONG * speedup, lines.length)), limit("widest_along")
         )
     piece = 0
     if walk.along and rows.in_order:
@@ -208,7 +208,7 @@ def segments(toolchain: Toolchain, work: Segments) -> Launch:
     (_, step, numbers), stride = axes[0].strides, words[-1]
     along = bool(numbers) or axes[0].extent < SHORT // 2 or abs(stride) <= abs(step)
     axes = _longest_first(axes) if along else axes
-    tile = _limit("narrow_bundle")
+    tile = limit("narrow_bundle")
     if along:  # A piece's worth of the source, if the segments are all alike.
         tile = min(ceil_div(_PIECE_ALONG * work.out.size, work.source.size), tile)
     tasks = ceil_div(axes[0].extent, tile) * (work.out.size // axes[0].extent)
@@ -221,15 +221,15 @@ def segments(toolchain: Toolchain, work: Segments) -> Launch:
 def widest_for(length: int) -> int:
     """The most lines whose states fit in the workspace, where a row of them is kept for each doubling."""
     rows = ceil_div(length, ordering.block_length()).bit_length() + 1
-    fitting = _limit("summary_bytes") // (_limit("fold_bytes_each") + rows * _render.state_bytes())
-    return min(fitting // SHORT * SHORT, _limit("widest_bundle"))
+    fitting = limit("summary_bytes") // (limit("fold_bytes_each") + rows * _render.state_bytes())
+    return min(fitting // SHORT * SHORT, limit("widest_bundle"))
 
 
 def whole_table(toolchain: Toolchain, walk: _Walk, widest: int, narrowest: int = 1) -> list[int]:
     """Bundles are as wide as the threads allow: long rows in sequence gain more than a strip in the cache."""
     count, length = walk.lines.count, walk.lines.length
     share = max(
-        ceil_div(count, threads_for(toolchain, count * length)), min(count // 4, _limit("narrow_bundle"))
+        ceil_div(count, threads_for(toolchain, count * length)), min(count // 4, limit("narrow_bundle"))
     )
     widest = min(widest, widest_for(length), ceil_div(max(share, narrowest), SHORT) * SHORT)
     width = 1 if walk.along else walk.bundle_width(widest)
@@ -242,7 +242,7 @@ def scan(toolchain: Toolchain, work: LineWork) -> Launch:
         return _softmax(toolchain, work, _rows_as_one(walk, 2))
     call = _call("pm::scan", work, walk.along, walk.vectorised.strides[:2])
     kernel = toolchain.kernel("cpu/scan.h", call, "", work.functions)
-    table = whole_table(toolchain, walk, _limit("widest_bundle"))
+    table = whole_table(toolchain, walk, limit("widest_bundle"))
     return launcher(toolchain, kernel, work.source.size, table, work.operands)
 
 
@@ -253,9 +253,9 @@ def _strip_width(work: LineWork, walk: _Walk, threads: int) -> int:
     if not (is_dense and is_far and work.source.dtype == work.dtype == work.out.dtype):
         return 0
     fitting = _STRIP // (walk.lines.length * work.dtype.itemsize) // SHORT * SHORT
-    width = min(max(fitting, _NARROWEST_STRIP // work.dtype.itemsize), _limit("narrow_bundle"))
+    width = min(max(fitting, _NARROWEST_STRIP // work.dtype.itemsize), limit("narrow_bundle"))
     # A whole bundle of shorter lines stays in the cache as it lies.
-    is_in_range = width <= 2 * fitting < _limit("widest_bundle")
+    is_in_range = width <= 2 * fitting < limit("widest_bundle")
     return width if is_in_range and walk.lines.kept[0].extent >= _FEWEST_STRIPS * threads * width else 0
 
 
@@ -273,7 +273,7 @@ def _softmax_table(toolchain: Toolchain, work: LineWork, walk: _Walk) -> tuple[l
     are_few = bundles < threads * (1 if walk.along else _TASKS_EACH // 2)
     if threads == 1 or not are_few or 2 * length < 3 * in_segment:
         narrowest = _NARROWEST_REWRITTEN // work.dtype.itemsize
-        return whole_table(toolchain, walk, _limit("widest_bundle"), narrowest), 0
+        return whole_table(toolchain, walk, limit("widest_bundle"), narrowest), 0
     segments, stride = ceil_div(length, in_segment), bundles * width
     table = walk.table(width, _piece(walk, width, True), segments, in_segment, stride)
     return table, segments * stride * _render.state_bytes()
