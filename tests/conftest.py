@@ -2,12 +2,13 @@
 
 import gc
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import hypothesis
 import pytest
 
-from pmat import _native
+from pmat import BackendError, _native
 from pmat._runtime import general
 from tests import fake_gpu, paths, sampling
 
@@ -38,16 +39,24 @@ def pytest_configure(config):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    if fake_gpu.has_real_gpu():
-        return
-    if config.getoption("--real-gpu"):
+    has_gpu = fake_gpu.has_real_gpu()
+    if config.getoption("--real-gpu") and not has_gpu:
         raise pytest.UsageError("--real-gpu was given, but no GPU was found; run python -m pmat to see why")
+    paths.why_no_cuda = _why_no_cuda(has_gpu)
+    if paths.why_no_cuda and (cuda_was_asked_for or config.getoption("--real-gpu")):
+        raise pytest.UsageError(f"CUDA tests must run here, but {paths.why_no_cuda}")
+
+
+def _why_no_cuda(has_gpu):
+    """Without a GPU, this puts the stand-in in its place."""
+    if missing := [name for name in ("pycuda", "cuda", "nvmath") if find_spec(name) is None]:
+        return f"Python lacks {', '.join(missing)}, which `make test` installs"
     try:
-        fake_gpu.activate()
+        if not has_gpu:
+            fake_gpu.activate()
     except fake_gpu.Unavailable as reason:
-        if cuda_was_asked_for:
-            raise pytest.UsageError(f"CUDA tests must run here, but there is no GPU and {reason}") from None
-        paths.why_no_cuda = f"there is no GPU, and {reason}"
+        return f"there is no GPU, and {reason}"
+    return None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,7 +75,11 @@ def pytest_terminal_summary(terminalreporter):
     if paths.why_no_cuda:
         terminalreporter.write_line(f"CUDA did NOT run: {paths.why_no_cuda}")
         return
-    name = paths._backend(paths.CUDA).device.handle.name()
+    try:
+        name = paths._backend(paths.CUDA).device.handle.name()
+    except BackendError as error:
+        terminalreporter.write_line(f"CUDA did NOT start: {error}")
+        return
     kind = "the stand-in driver, not a GPU" if fake_gpu.is_active() else "a real GPU"
     terminalreporter.write_line(f"CUDA device: {name} ({kind})")
 

@@ -122,3 +122,13 @@ def test_graphs_come_first_and_steps_can_be_chosen():
     assert gpu_check.chosen([]) == gpu_check.stages()
     with pytest.raises(SystemExit, match="no step's name has 'pears'"):
         gpu_check.chosen(["pears"])
+
+
+def test_without_pycuda_the_suite_skips_cuda_and_says_why(tmp_path):
+    (tmp_path / "test_it.py").write_text("def test_paths(path): pass")
+    script = "import sys, pytest; sys.modules['pycuda'] = None; sys.exit(pytest.main())"
+    command = "-c", script, "-p", "tests.conftest", "-p", "no:cacheprovider", tmp_path
+    result = python(*command, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, CI="", PMAT_BACKEND="")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "CUDA did NOT run: Python lacks pycuda" in result.stdout
+    assert "2 passed, 1 skipped" in result.stdout
