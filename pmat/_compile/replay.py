@@ -14,8 +14,6 @@ from pmat._runtime.tracing import Trace
 
 
 class Replay(NamedTuple):
-    """pmat/_native/replay.h reads its fields by position."""
-
     run: Callable[..., Sequence[Any]]
     """From the data of the matrices to that of the results."""
     results: tuple[tuple[int, Layout], ...]

@@ -82,15 +82,10 @@ static inline int is_settled(PyObject* matrix) {
     return SLOT(matrix, gate.layout) && data && !Py_IS_TYPE(data, gate.pending_type);
 }
 
-static Outcome open_matrix(PyObject* matrix, PyObject** layout, PyObject** data) {
+static int open_operand(const Call* call, PyObject* matrix, PyObject** layout, PyObject** data) {
     *layout = Py_XNewRef(SLOT(matrix, gate.layout));
     *data = Py_XNewRef(SLOT(matrix, gate.data));
-    return is_settled(matrix) ? FINE : UNUSUAL;
-}
-
-static Outcome open_operand(const Call* call, PyObject* matrix, PyObject** layout, PyObject** data) {
-    const Outcome outcome = open_matrix(matrix, layout, data);
-    return outcome == UNUSUAL && call->trace && *layout && is_pending_in(call->trace, *data) ? FINE : outcome;
+    return is_settled(matrix) || (call->trace && *layout && is_pending_in(call->trace, *data));
 }
 
 static Outcome find_plan(Call* call, PyObject* const* operands, PyObject* target) {
@@ -99,15 +94,13 @@ static Outcome find_plan(Call* call, PyObject* const* operands, PyObject* target
         call->key[KEY_TARGET] = Py_NewRef(Py_None);
     } else {
         if (!PyObject_TypeCheck(target, gate.matrix_type)) return UNUSUAL;
-        const Outcome outcome = open_operand(call, target, &call->key[KEY_TARGET], &call->values[0]);
-        if (outcome != FINE) return outcome;
+        if (!open_operand(call, target, &call->key[KEY_TARGET], &call->values[0])) return UNUSUAL;
         some_layout = call->key[KEY_TARGET];
     }
     for (Py_ssize_t index = 0; index < call->count; ++index) {
         PyObject **kind = &call->key[KEY_KINDS + index], **value = &call->values[1 + index];
         if (PyObject_TypeCheck(operands[index], gate.matrix_type)) {
-            const Outcome outcome = open_operand(call, operands[index], kind, value);
-            if (outcome != FINE) return outcome;
+            if (!open_operand(call, operands[index], kind, value)) return UNUSUAL;
             some_layout = *kind;
             continue;
         }

@@ -14,7 +14,6 @@
 #include "launcher.h"
 #include "layouts.h"
 #include "numbers.h"
-#include "replay.h"
 #include "routes.h"
 #include "script.h"
 #include "seclusion.h"
@@ -46,7 +45,6 @@ static PyMethodDef functions[] = {
     {"play", AS_METHOD(play), METH_FASTCALL, NULL},
     {"play_idle", AS_METHOD(play_idle), METH_FASTCALL, NULL},
     {"counted", AS_METHOD(counted), METH_FASTCALL, NULL},
-    {"call_planned", AS_METHOD(call_planned), METH_FASTCALL, NULL},
     {"array_ufunc", AS_METHOD(array_ufunc), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"array_function", AS_METHOD(array_function), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"connect_shortcuts", connect_shortcuts, METH_VARARGS, NULL},

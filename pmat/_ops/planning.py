@@ -10,7 +10,6 @@ import numpy as np
 from pmat._compile.fuse import composite
 from pmat._compile.replay import Replay, traced
 from pmat._ir.layout import Layout
-from pmat._native import extension
 from pmat._ops.declaration import Data
 from pmat._process import environment, journal, reproducibility
 from pmat._runtime import gate, general, watching
@@ -51,7 +50,7 @@ def _key(value: Any) -> Any:
 
 
 def _form(values: list[Any], keywords: tuple[str, ...]) -> tuple[list[PMAT], tuple[Any, ...] | None]:
-    """A call's matrices, and a key for all that a trace of it depends on, or None. So does replay.h."""
+    """A call's matrices, and a key for all that a trace of it depends on, or None."""
     key: list[Any] = [reproducibility.chosen.get()]
     for place, each in enumerate(values, len(keywords) - len(values)):
         if place >= 0:
@@ -76,18 +75,12 @@ class _Planner:
         self._function, self._fuses = function, fuses
         self._replays: dict[Hashable, Replay] = {}
         self._kinds = functools.lru_cache(_MOST_KEPT)(self._bind)
-        self.call: Callable[[tuple[Any, ...], dict[str, Any]], Any] = self._unpack
-        if extension:
-            self.call = functools.partial(extension.call_planned, self._replays, _EXACT, _key, self._unpack)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self._function, eval_str=True)
 
-    def _unpack(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        return self._call([*arguments, *keywords.values()], tuple(keywords), keywords.get("target"))
-
-    def _call(self, values: list[Any], keywords: tuple[str, ...], target: Any, is_read: bool = False) -> Any:
+    def call(self, values: list[Any], keywords: tuple[str, ...], target: Any, is_read: bool = False) -> Any:
         matrices, key = _form(values, keywords)
         is_watched = watching.live and watching.is_on(x._storage for x in matrices)
         if recorder() or is_watched or (target is not None and _overlaps_another(target, matrices)):
@@ -95,7 +88,7 @@ class _Planner:
         if replay := self._replays.get(key):
             return replay(matrices)
         if not is_read:
-            return self._call(self._read(values, keywords, target), keywords, target, True)
+            return self.call(self._read(values, keywords, target), keywords, target, True)
 
         def body(*given: PMAT) -> Any:
             supply = iter(given)
@@ -167,6 +160,6 @@ def planned(function: Callable[_P, _Result], fuses: bool = True) -> Callable[_P,
 
     @functools.wraps(function)
     def op(*arguments: _P.args, **keywords: _P.kwargs) -> _Result:
-        return call(arguments, keywords)  # type: ignore[no-any-return]
+        return call([*arguments, *keywords.values()], tuple(keywords), keywords.get("target"))  # type: ignore[no-any-return]
 
     return shortcut(op)

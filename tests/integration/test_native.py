@@ -106,7 +106,7 @@ def test_common_calls_do_not_reach_the_python_gate():
 def test_common_calls_of_numpys_and_of_planned_ops_reach_no_python_look_up():
     x, out = pmat.ones((4, 4)), pmat.empty((4, 4))
     look_ups = {(numpy_protocols.__file__, name) for name in ("array_ufunc", "array_function", "find")}
-    look_ups.add((planning.__file__, "_call"))
+    look_ups.add((planning.__file__, "call"))
 
     def common_calls():
         np.add(x, 2), np.vecdot(x, x), np.diff(x, axis=0), np.sum(x, (0, 1)), pmat.tril(x, target=out)
