@@ -103,9 +103,10 @@ static int add_text(Key* key, PyObject* text) {
 
 static int add_option(Key* key, PyObject* value);
 
+INLINE int is_matrix(PyObject* value) { return Py_IS_TYPE(value, facade_type) || PyArray_CheckExact(value); }
+
 INLINE int add_value(Key* key, PyObject* value) {
-    const int is_matrix = Py_IS_TYPE(value, facade_type) || PyArray_CheckExact(value);
-    return is_matrix ? add_matrix(key, value) : add_option(key, value);
+    return is_matrix(value) ? add_matrix(key, value) : add_option(key, value);
 }
 
 static int add_option(Key* key, PyObject* value) {
@@ -160,39 +161,50 @@ static inline int read_slice(const PySliceObject* slice, Py_ssize_t* start, Py_s
            (slice->stop == Py_None || read_integer(slice->stop, stop));
 }
 
+// How many axes an item of a subscript indexes.
+static inline Py_ssize_t axes_for(PyObject* item) {
+    if (PyArray_CheckExact(item)) return PyArray_ISBOOL((PyArrayObject*)item) ? PyArray_NDIM((PyArrayObject*)item) : 1;
+    PyObject* layout = Py_IS_TYPE(item, facade_type) ? SLOT(item, gate.layout) : NULL;
+    const int is_mask = layout && PyDataType_ISBOOL((PyArray_Descr*)SLOT(layout, layout_slots.dtype));
+    return is_mask ? PyTuple_GET_SIZE(SLOT(layout, layout_slots.shape)) : item != Py_None;
+}
+
 // Subscripts that differ only in where they start give views of one layout, so they share a key. The offset
 // that is found here is compared with Python's when a shortcut is made. Any other subscript adds nothing.
-INLINE int add_subscript(Key* key, PyObject* layout, PyObject* const* items, Py_ssize_t count) {
-    enum { INTEGER = MOST_OPERANDS, NEW_AXIS, ELLIPSIS, SLICE };  // None is an address, or a matrix's place.
+// If it `takes_arrays`, the view keeps their axes whole, and the caller adds them.
+INLINE int add_subscript(Key* key, PyObject* layout, PyObject* const* items, Py_ssize_t count, int takes_arrays) {
+    enum { INTEGER = MOST_OPERANDS, NEW_AXIS, ELLIPSIS, ARRAY, SLICE };  // None is an address, or a matrix's place.
     PyObject *shape = SLOT(layout, layout_slots.shape), *strides = SLOT(layout, layout_slots.strides);
     const Py_ssize_t rank = PyTuple_GET_SIZE(shape);
-    Py_ssize_t axis = 0, offset = 0, unnamed = rank;
-    for (Py_ssize_t index = 0; index < count; ++index)
-        unnamed -= items[index] != Py_None && items[index] != Py_Ellipsis;
-    if (unnamed < 0 || key->word_count + 1 + 3 * count > MOST_WORDS) return 0;
+    Py_ssize_t axis = 0, offset = 0;
+    if (key->word_count + 1 + 3 * count > MOST_WORDS) return 0;
 
     npy_uint64 *first = key->words + key->word_count, *word = first;
     *word++ = SLICE + 1 + count;
     for (Py_ssize_t index = 0; index < count; ++index) {
         PyObject* item = items[index];
-        if (item == Py_None || item == Py_Ellipsis) {
-            if (item == Py_Ellipsis) axis += unnamed;
-            *word++ = item == Py_None ? NEW_AXIS : ELLIPSIS;
-            continue;
-        }
-        if (axis >= rank) return 0;
-        const Py_ssize_t extent = count_in(FIELD(shape, axis));
-        Py_ssize_t start, stop, step, length;
-        if (PySlice_Check(item)) {
-            if (!read_slice((PySliceObject*)item, &start, &stop, &step)) return 0;
-            if (!(length = PySlice_AdjustIndices(extent, &start, &stop, step))) return 0;
-            *word++ = SLICE, *word++ = length, *word++ = step;
+        if (item == Py_Ellipsis) {
+            *word++ = ELLIPSIS, axis = rank;
+            for (Py_ssize_t later = index + 1; later < count; ++later) axis -= axes_for(items[later]);
+        } else if (item == Py_None) {
+            *word++ = NEW_AXIS;
+        } else if (takes_arrays && is_matrix(item)) {
+            *word++ = ARRAY, axis += axes_for(item);
         } else {
-            if (!read_integer(item, &start) || start < -extent || start >= extent) return 0;
-            if (start < 0) start += extent;
-            *word++ = INTEGER;
+            if (axis < 0 || axis >= rank) return 0;
+            const Py_ssize_t extent = count_in(FIELD(shape, axis));
+            Py_ssize_t start, stop, step, length;
+            if (PySlice_Check(item)) {
+                if (!read_slice((PySliceObject*)item, &start, &stop, &step)) return 0;
+                if (!(length = PySlice_AdjustIndices(extent, &start, &stop, step))) return 0;
+                *word++ = SLICE, *word++ = length, *word++ = step;
+            } else {
+                if (!read_integer(item, &start) || start < -extent || start >= extent) return 0;
+                if (start < 0) start += extent;
+                *word++ = INTEGER;
+            }
+            offset += start * count_in(FIELD(strides, axis++));
         }
-        offset += start * count_in(FIELD(strides, axis++));
     }
     while (first < word) put_word(key, *first++);
     key->offset = offset * PyDataType_ELSIZE((PyArray_Descr*)SLOT(layout, layout_slots.dtype));

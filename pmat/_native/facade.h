@@ -40,8 +40,8 @@ static PyObject* connect_facade(PyObject* module, PyObject* arguments) {
 
 // The result is borrowed.
 INLINE PyObject* of_layout(PyObject* x, Py_ssize_t field) {
-    const int is_matrix = Py_IS_TYPE(x, facade_type) || PyObject_TypeCheck(x, gate.matrix_type);
-    PyObject* layout = is_matrix ? SLOT(x, gate.layout) : NULL;
+    const int has_slots = Py_IS_TYPE(x, facade_type) || PyObject_TypeCheck(x, gate.matrix_type);
+    PyObject* layout = has_slots ? SLOT(x, gate.layout) : NULL;
     if (layout) return SLOT(layout, field);
     return PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '_layout'", Py_TYPE(x)->tp_name);
 }

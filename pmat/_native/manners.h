@@ -70,10 +70,14 @@ INLINE Py_ssize_t add_leading(Key* key, int manner, PyObject* const* given, Py_s
     PyObject *layout = SLOT(given[0], gate.layout), *first = given[1];
     if (manner == ELEMENT) {
         const int has_all = count - 1 == PyTuple_GET_SIZE(SLOT(layout, layout_slots.shape));
-        return has_all && add_subscript(key, layout, given + 1, count - 1) ? count : 1;
+        return has_all && add_subscript(key, layout, given + 1, count - 1, 0) ? count : 1;
     }
-    return 1 + (PyTuple_CheckExact(first) ? add_subscript(key, layout, &FIELD(first, 0), PyTuple_GET_SIZE(first))
-                                          : add_subscript(key, layout, &first, 1));
+    if (!PyTuple_CheckExact(first)) return 1 + add_subscript(key, layout, &first, 1, 0);  // An array needs no view.
+    if (!add_subscript(key, layout, &FIELD(first, 0), PyTuple_GET_SIZE(first), 1)) return 1;
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(first); ++at) {
+        if (is_matrix(FIELD(first, at)) && !add_matrix(key, FIELD(first, at))) return -1;
+    }
+    return 2;
 }
 
 INLINE int read_key(Key* key, PyObject* held, struct Sizes* sizes, void* self, int manner, PyObject* const* given,

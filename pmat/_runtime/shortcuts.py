@@ -31,7 +31,7 @@ class Manner(IntEnum):
 
     PLAIN = 0
     SUBSCRIPT = 1
-    """By the layout that it gives, if it has only integers and slices."""
+    """By the layout of the view that its integers and slices take, and by its arrays."""
     PROTOCOL = 2
     """It is a function of NumPy's, and the caller's module counts too."""
     DRAW = 3

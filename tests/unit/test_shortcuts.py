@@ -198,6 +198,21 @@ def test_subscripts_agree_with_numpy_wherever_they_start():
                 assert_same_bits(x[key], np.asarray(expected))
 
 
+@pytest.mark.parametrize("path", [paths.PLAIN, paths.CUDA], indirect=True)
+@pytest.mark.parametrize(
+    "key", ["t, i", "i, ..., t", "..., t, m", "m, t", "t : t + 2, None, i", "i[0], t", "True, t", "[t, 0], t"]
+)
+def test_numbers_beside_arrays_pick_what_they_do_in_numpy_wherever_they_start(path, key):
+    array = np.arange(256.0).reshape(4, 4, 4, 4)
+    theirs = {"x": array, "i": np.array([2, 0]), "m": np.eye(4, dtype=bool)}
+    ours = {name: PMAT(each) for name, each in theirs.items()}
+    for t in [0, 0, 0, 1, 2, -4]:
+        for names in (ours, {**theirs, "x": ours["x"]}, theirs):
+            exec(f"x[{key}] = t + 0.5; picked = x[{key}]", {"t": t}, names)
+        assert_same_bits(ours["picked"], theirs["picked"])
+        assert_same_bits(ours["x"], array)
+
+
 def often(call):
     for _ in range(8):
         result = call()

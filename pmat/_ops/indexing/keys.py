@@ -14,7 +14,6 @@ from pmat._runtime.matrix import PMAT, Matrix, view
 
 _BASIC = frozenset({int, slice, type(None), type(Ellipsis)})
 _INTEGERS = frozenset({int, *(dtype.type for dtype in SUPPORTED if dtype.kind in "iu")})
-_ALL = slice(None)
 
 
 class Part(NamedTuple):
@@ -87,32 +86,21 @@ def viewed(name: str, x: PMAT, key: Any) -> PMAT:
     return view(x, *views.index(name, x._layout, key))
 
 
-def in_two_steps(key: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
-    """`x[k, [i, j]]` as `x[k, :][array]`, since neither step's shortcut depends on the numbers.
+def without_lists(key: Any) -> Any:
+    """The key with arrays for its lists of integers, since one shortcut serves any array. Else None."""
+    if type(key) is not tuple:
+        return np.array(key) if _lists_integers(key) else None
+    if list not in map(type, key) or not any(lists := [*map(_lists_integers, key)]):
+        return None
+    return tuple([np.array(item) if is_list else item for item, is_list in zip(key, lists, strict=True)])
 
-    None if the key has no numbers, or an unusual item, or indices that stand apart.
-    """
-    basic: list[Any] = []
-    rest: list[Any] = []
-    places, has_numbers = [], False
-    for place, item in enumerate(key if type(key) is tuple else (key,)):
-        if type(item) is slice:
-            has_numbers |= item != _ALL
-            basic.append(item)
-            rest.append(_ALL)
-            continue
-        places.append(place)
-        if type(item) in _INTEGERS:
-            has_numbers = True
-            basic.append(item)
-            continue
-        if type(item) is list and all(type(each) in _INTEGERS or isinstance(each, Matrix) for each in item):
-            has_numbers, item = True, np.array(item)
-        elif not (isinstance(item, Matrix) or type(item) is np.ndarray):
-            return None
-        basic += [_ALL] * (item.ndim if item.dtype == BOOL else 1)
-        rest.append(item)
-    return (tuple(basic), tuple(rest)) if has_numbers and places[-1] - places[0] < len(places) else None
+
+def _lists_integers(item: Any) -> bool:
+    if type(item) is not list or not item:
+        return False
+    return all(
+        type(each) in _INTEGERS or (isinstance(each, Matrix) and not each._layout.shape) for each in item
+    )
 
 
 def _part(name: str, x: PMAT, item: Any) -> Part:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from pmat._ir.dtypes import BOOL
 from pmat._ir.layout import Layout, broadcast_shape
 from pmat._ops.declaration import Data
 from pmat._ops.indexing import gathering, keys, masks, scattering
-from pmat._process import journal
-from pmat._runtime import copying, tracing, views
+from pmat._runtime import copying, views
 from pmat._runtime.matrix import PMAT, view
 
 
@@ -23,15 +21,7 @@ def getitem(x: PMAT, key: Any) -> PMAT:
         return gathering.gather("getitem", x, 0, (masks.kept("getitem", key),))
     if not keys.has_arrays(key):
         return keys.viewed("getitem", x, key)
-    with suppress(IndexError, ValueError):  # An error must speak of the whole key.
-        if steps := _steps(key):
-            return x[steps[0]][steps[1]]
-    return read("getitem", x, key)
-
-
-def _steps(key: Any) -> tuple[Any, Any] | None:
-    """The steps of a trace or a script would raise their errors later, in the words of the second key."""
-    return None if tracing.active_trace() or journal.current() else keys.in_two_steps(key)
+    return read("getitem", x, key) if (arrays := keys.without_lists(key)) is None else x[arrays]
 
 
 def _is_mask_of_rows(key: Layout, x: Layout) -> bool:
@@ -53,11 +43,10 @@ def read(name: str, x: PMAT, key: Any) -> PMAT:
 
 def setitem(x: PMAT, key: Any, value: Data) -> None:
     """Where indices repeat, the last one's value stays."""
-    with suppress(IndexError, ValueError):
-        if keys.has_arrays(key) and (steps := _steps(key)):
-            x[steps[0]][steps[1]] = value
-            return
-    write("setitem", x, key, value)
+    if (arrays := keys.without_lists(key)) is None:
+        write("setitem", x, key, value)
+    else:
+        x[arrays] = value
 
 
 def write(name: str, x: PMAT, key: Any, value: Data) -> None:
