@@ -547,6 +547,19 @@ def test_only_some_quick_calls_are_timed_and_those_stand_for_the_rest(seconds, t
     assert (later, len(calls)) == ([1, 2], 192)
 
 
+def test_a_launch_that_another_thread_has_switched_to_is_never_replaced():
+    first, second = [], []
+
+    def overtaken():
+        launch(1)
+        return second.append
+
+    finders = [lambda: first.append, overtaken]
+    launch = warming.watched(print, print, lambda: finders.pop()())
+    launch(2), launch(3)
+    assert (first, second) == ([1, 2, 3], [])
+
+
 def test_host_arrays_are_read_afresh_and_never_kept(path):
     x, storage = pmat.ones(4), np.zeros(5)
     unaligned = np.ndarray(4, float, storage, 1)

@@ -23,11 +23,15 @@ def _redirect(switch: "partial[Any]", function: Callable[..., object], *leading:
 def watched(launch: Launch, note: Callable[[float], None], successor: Callable[[], Launch | None]) -> Launch:
     """`launch`, until there is a `successor`. `note` is told the seconds that it takes meanwhile."""
     calls, spent, stands_for = 0, 0.0, 1
+    # Threads may each find one. The first stays, since a call through a `partial` only borrows its function.
+    successors: list[Launch] = []
 
     def timed(*arguments: Any) -> None:
         nonlocal calls, spent, stands_for
-        if better := successor():
-            _redirect(switch, better)
+        if not successors and (better := successor()):
+            successors.append(better)
+        if successors:
+            _redirect(switch, successors[0])
             switch(*arguments)
             return
         started = perf_counter()
