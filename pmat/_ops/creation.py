@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -337,7 +337,6 @@ def fill_evenly(name: str, result: PMAT, dtype: DType, start: Any, step: Any) ->
     return apply(_EvenSteps(name), (start, step), result, False, (result._layout, dtype))
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _EvenSteps(NamedOp):
     def derivative(self, g: PMAT, place: int) -> PMAT:
         return g * arange(len(g), dtype=g.dtype, typ=g.typ)[:, *[None] * (g.ndim - 1)] if place else g

@@ -25,7 +25,7 @@ def _translated_back(g: PMAT, b: PMAT, c: PMAT, options: Crop) -> PMAT:
     back = Crop(options.target_width, options.source_width, options.channels)
     far = options.source_width + options.target_width
     offsets = [-options.pad - back.pad - x.astype(FLOAT64).clip(-far, far).astype(INT64) for x in (b, c)]
-    return apply(_TRANSLATION, (g, *offsets, 0), None, False, back)
+    return apply(_Translation(_NAME), (g, *offsets, 0), None, False, back)
 
 
 class _Translation(NamedOp):
@@ -51,9 +51,6 @@ class _Translation(NamedOp):
     def prepare(self, operands: Sequence[Any], options: Crop, result: Result, out: Layout) -> Translation:
         rows, columns = (layout.viewed(layout.shape[-1:], layout.strides[-1:]) for layout in operands[1:3])
         return Translation(options, operands[0], (rows, columns), out)
-
-
-_TRANSLATION = _Translation(_NAME)
 
 
 def generate_translations(
@@ -100,7 +97,7 @@ def generate_translations(
         )
     crop = Crop(source_width, target_width, channels=x.shape[0] // source_width**2)
     operands = *as_matrices(_NAME, (x, off_x, off_y)), arguments.as_number(_NAME, fill)
-    return apply(_TRANSLATION, operands, target, False, crop)
+    return apply(_Translation(_NAME), operands, target, False, crop)
 
 
 def _of_weights(g: PMAT, a: PMAT, layouts: Sequence[Layout]) -> PMAT:
@@ -137,9 +134,6 @@ class _Correlate(NamedOp):
         return Correlation(operands[0], operands[1], result.dtype, out)
 
 
-_CORRELATE = _Correlate("correlate")
-
-
 def correlate(x: Data, kernel: Data, *, target: PMAT | None = None) -> PMAT:
     """At each element, the sum of `kernel` times the neighbourhood centred there, with zeros outside.
 
@@ -160,4 +154,4 @@ def correlate(x: Data, kernel: Data, *, target: PMAT | None = None) -> PMAT:
         >>> PMAT([[1, 2, 3]]).correlate([[1, 0, -1]]).tolist()
         [[-2, -2, 2]]
     """
-    return apply(_CORRELATE, as_matrices("correlate", (x, kernel), target), target)
+    return apply(_Correlate("correlate"), as_matrices("correlate", (x, kernel), target), target)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from pmat._runtime.matrix import PMAT, Matrix
 from pmat.backends import _selection
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Assignment(NamedOp):
     """Broadcasts its operand into the target, with any cast. Its options are the target's layout."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
@@ -54,8 +54,12 @@ class Op(Hashable, Protocol):
         """Describe the kernel. `out` is not empty, and its dtype may differ from the result's."""
 
 
-class NamedOp:
-    """The base of an op whose record is its class and its name."""
+class _Interned(type):
+    __call__ = cache(type.__call__)
+
+
+class NamedOp(metaclass=_Interned):
+    """The base of an op whose record is its class and its name. Plans are found by its identity."""
 
     works_in_place = False
 

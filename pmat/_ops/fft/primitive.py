@@ -1,7 +1,7 @@
 """The one primitive of all Fourier transforms, and the passes of it that a transform takes."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,6 @@ def _result_dtype(source: DType, transform: Transform) -> DType:
     return dtypes.real_form(spectrum) if transform.gives_real else spectrum
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Pass(NamedOp):
     """Its options are a transform that the kernel takes."""
 

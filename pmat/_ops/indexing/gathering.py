@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, overload
 
 from pmat._ir.derivatives import Adder
@@ -18,7 +17,6 @@ from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import shortcut
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Gather(NamedOp):
     """Its operands are the table and the arrays of indices. Its options are the first axis indexed."""
 

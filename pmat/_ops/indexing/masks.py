@@ -44,7 +44,6 @@ COUNT = Reduction(
 )
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Compact(NamedOp):
     """It takes a mask and, unless positions are wanted, a vector. Its options are the result's layout."""
 
@@ -59,7 +58,6 @@ class _Compact(NamedOp):
         return Compact(operands[0], operands[1] if operands[1:] else None, out)
 
 
-@cache
 class _Unpack(NamedOp):
     """Its operands are a mask and the packed vector."""
 

@@ -39,9 +39,6 @@ class _Expand(NamedOp):
         return Expand(out, *operands)
 
 
-_EXPAND = _Expand("repeat")
-
-
 @implements(np.repeat)
 def repeat(x: Data, repeats: Indices, axis: int | None = None, *, target: PMAT | None = None) -> PMAT:
     """Each element, or each slice along an axis, several times over.
@@ -113,7 +110,7 @@ def _ends(x: PMAT, counts: Any) -> PMAT:
 
 def expanded(x: PMAT, ends: PMAT, total: int, target: PMAT | None = None) -> PMAT:
     """Each element of a vector, repeated up to its place in `ends`, of which `total` is the last."""
-    return apply(_EXPAND, (ends, x), target, False, total)
+    return apply(_Expand("repeat"), (ends, x), target, False, total)
 
 
 def _count(count: int) -> int:

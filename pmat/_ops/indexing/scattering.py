@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +39,6 @@ class _Options(NamedTuple):
     is_distinct: bool = False
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Scatter(NamedOp):
     """Its operands are the values, the arrays of indices, and perhaps a scalar factor for the values."""
 

@@ -1,7 +1,6 @@
 """The convolution of two vectors, summed directly."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from pmat._runtime.matrix import PMAT
 _FEWEST_RESULTS = 256  # The kernels are parallel only over results.
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Convolution(NamedOp):
     """Its options are the places that it keeps of the full result."""
 

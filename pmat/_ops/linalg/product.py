@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from pmat._ir import dtypes
@@ -236,14 +236,9 @@ def dot(x: Data, other: Data, *, target: PMAT | None = None, alpha: complex = 1,
     return apply(_DOT, (x, other, alpha, beta), target, False, _Terms(product=alpha != 0, target=beta != 0))
 
 
-@cache  # One for each name, so that plans are found by identity.
-def _record(name: str) -> _Product:
-    return _Product(name)
-
-
 def multiply_stacks(name: str, x: PMAT, other: PMAT, *, target: PMAT | None = None) -> PMAT:
     """`matmul`, on behalf of the op of this name."""
-    return apply(_record(name), (x, other, True, False), target, False, _PRODUCT_ALONE)
+    return apply(_Product(name), (x, other, True, False), target, False, _PRODUCT_ALONE)
 
 
 @blind
@@ -251,7 +246,7 @@ def at_operator(x: Data, other: Data, *, target: PMAT | None = None) -> PMAT:
     """`x @ other`, which is `dot` up to rank 2, and `matmul` beyond."""
     if not (isinstance(x, PMAT) and isinstance(other, PMAT) and x._layout.backend is other._layout.backend):
         x, other = as_matrices("dot", (x, other), target)
-    record = _DOT if len(x._layout.shape) <= 2 >= len(other._layout.shape) else _record("matmul")
+    record = _DOT if len(x._layout.shape) <= 2 >= len(other._layout.shape) else _Product("matmul")
     return apply(record, (x, other, True, False), target, False, _PRODUCT_ALONE)
 
 

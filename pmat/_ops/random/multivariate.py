@@ -38,9 +38,6 @@ class _ProductInOrder(NamedOp):
         return Matmul(operands[0], operands[1], out, in_order=True)
 
 
-_PRODUCT = _ProductInOrder(_NAME)
-
-
 def _root(cov: PMAT) -> PMAT:
     tolerance = math.sqrt(np.finfo(FLOAT32 if cov.dtype == FLOAT32 else FLOAT64).eps)
     return factorise(_NAME, "root", cov.astype(FLOAT64, copy=False), count=2, rcond=tolerance)[0]
@@ -62,5 +59,6 @@ def multivariate_normal(source: Source, dtype: DTypeLike | None, mean: Any, cov:
     spread, mean = source.empty(normals.shape, drawn), mean.astype(drawn, copy=False)
     source.take(out.size)
     source.fill(normals, drawn, draws.NORMAL, drawn.type(0), drawn.type(1))
-    apply(_PRODUCT, (normals, root if is_shared else broadcast_to(root, (*shape, d, d)), True, False), spread)
+    roots = root if is_shared else broadcast_to(root, (*shape, d, d))
+    apply(_ProductInOrder(_NAME), (normals, roots, True, False), spread)
     return apply(_ADD, (spread.reshape(out.shape), mean), out)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +30,6 @@ class _Options(NamedTuple):
     width: int | None = None
 
 
-@cache  # One for each name, so that plans are found by identity.
 class _Sort(NamedOp):
     works_in_place = True
 
