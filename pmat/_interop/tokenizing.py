@@ -12,7 +12,6 @@ from pmat._ir.layout import strided
 from pmat._ops import creation
 from pmat._ops.elementwise.records import Elementwise, all_in_common
 from pmat._runtime import tracing
-from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT, view
 from pmat.backends._interface import DeviceBackend
 
@@ -54,5 +53,5 @@ def _hashed(bits: PMAT, positions: PMAT, seed: int) -> PMAT:
 def _mixed(words: PMAT) -> PMAT:
     """A one-to-one map in which every bit bears on every other."""
     for _ in range(3):
-        words = apply(_FOLD, (words,)) * _GOLDEN
-    return apply(_FOLD, (words,))
+        words = _FOLD(words) * _GOLDEN
+    return _FOLD(words)

@@ -15,7 +15,6 @@ from pmat._ops.manipulation.views import moveaxis
 from pmat._ops.planning import Given, planned
 from pmat._ops.spellings import implements
 from pmat._runtime import arguments, views
-from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT, view
 from pmat.backends._render import template
 
@@ -23,10 +22,9 @@ _ONES = 0x0101010101010101
 _PLACES = {"big": 0x0102040810204080, "little": 0x8040201008040201}
 """In each byte, the bit that its flag has when it is packed."""
 
-_COUNT = Elementwise(
+UFUNCS[np.bitwise_count] = Elementwise(
     "bitwise_count", np.bitwise_count, "pm::bitwise_count({0})", like(np.bitwise_count), header="math/bits.h"
 )
-UFUNCS[np.bitwise_count] = lambda x, target=None: apply(_COUNT, (x,), target, False)
 
 
 def _packing(bitorder: str) -> Elementwise:
@@ -42,23 +40,19 @@ def _packing(bitorder: str) -> Elementwise:
 _PACKING = {bitorder: _packing(bitorder) for bitorder in _PLACES}
 
 
-def _order(name: str, bitorder: str) -> str:
-    return arguments.choice(name, "bitorder", bitorder, tuple(_PLACES))
-
-
 @implements(np.packbits)
 @planned
 def packbits(a: Given, axis: int | None = None, bitorder: str = "big") -> PMAT:
     """A bit for each element, which is set unless that is 0. Each line is filled up to whole bytes."""
     if a.dtype.kind not in "biu":
         raise TypeError(f"packbits: needs bools or integers, not {a.dtype}; pass a comparison such as x != 0")
-    packing = _PACKING[_order("packbits", bitorder)]
+    packing = _PACKING[arguments.choice("packbits", "bitorder", bitorder, _PACKING)]
     a, axis = flat_if_no_axis("packbits", a, axis)
     *others, count = (lines := moveaxis(a, axis, -1)).shape
     flags = creation.empty((*others, count + -count % 8), BOOL)
     flags[..., :count], flags[..., count:] = lines, False
     words = view(flags, views.reinterpreted(flags._layout, UINT64))
-    return moveaxis(apply(packing, (words,)), -1, axis)
+    return moveaxis(packing(words), -1, axis)
 
 
 @implements(np.unpackbits)
@@ -67,7 +61,7 @@ def unpackbits(a: Given, axis: int | None = None, count: int | None = None, bito
     """The bits of each line: the first `count`, filled up with zeros, or all but the last `-count`."""
     if a.dtype != np.uint8:
         raise TypeError(f"unpackbits: needs uint8, not {a.dtype}; convert with astype('uint8')")
-    places = _PLACES[_order("unpackbits", bitorder)]
+    places = _PLACES[arguments.choice("unpackbits", "bitorder", bitorder, _PLACES)]
     a, axis = flat_if_no_axis("unpackbits", a, axis)
     *others, length = (lines := moveaxis(a, axis, -1)).shape
     wanted = 8 * length if count is None else arguments.integer("unpackbits", "count", count)

@@ -9,7 +9,6 @@ import numpy as np
 
 from pmat._ops.declaration import Data
 from pmat._ops.elementwise.records import RECORDS
-from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT
 
 
@@ -43,4 +42,4 @@ def floor_divide(x: Data, other: Data, *, target: PMAT | None = None) -> PMAT:
         >>> pmat.array_api.floor_divide([np.inf, -1.0, 7.0], [2.0, np.inf, 2.0]).tolist()
         [inf, -0.0, 3.0]
     """
-    return apply(_FLOOR_DIVIDE, (x, other), target, False)
+    return _FLOOR_DIVIDE(x, other, target=target)

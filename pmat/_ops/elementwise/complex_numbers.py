@@ -16,7 +16,7 @@ from pmat._ops.declaration import Data
 from pmat._ops.elementwise.records import Elementwise, elementwise, like
 from pmat._ops.spellings import implements
 from pmat._runtime import arguments, tracing
-from pmat._runtime.gate import apply, as_matrix
+from pmat._runtime.gate import as_matrix
 from pmat._runtime.matrix import PMAT
 
 
@@ -99,7 +99,7 @@ def angle(x: Data, deg: bool = False, *, target: PMAT | None = None) -> PMAT:
         >>> pmat.angle([1, 1j, -1], deg=True).tolist()
         [0.0, 90.0, 180.0]
     """
-    return apply(_DEGREES if deg else _RADIANS, (x,), target, False)
+    return (_DEGREES if deg else _RADIANS)(x, target=target)
 
 
 _of_imaginary_part = partial(elementwise, rule=like(np.isnan), for_complex=ALIKE)

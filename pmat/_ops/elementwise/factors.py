@@ -1,34 +1,28 @@
 """NumPy's functions for the common factors of integers, and for the parts of floats."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pmat._ir import dtypes
 from pmat._ops.elementwise import floats, rounding, selection
-from pmat._ops.elementwise.records import UFUNCS, DTypeRule, Elementwise, like
+from pmat._ops.elementwise.records import UFUNCS, Elementwise, like
 from pmat._ops.planning import Given, planned
-from pmat._ops.spellings import Op, Target, implements
-from pmat._runtime.gate import apply
+from pmat._ops.spellings import Target, implements
 from pmat._runtime.matrix import PMAT
 
+_record = partial(Elementwise, header="math/factors.h")
 
-def _op(name: str, numpy: Op, code: str, rule: DTypeRule, **fields: Any) -> Op:
-    record = Elementwise(name, numpy, code, rule, header="math/factors.h", **fields)
-    return lambda *operands, target=None: apply(record, operands, target)
+UFUNCS[np.gcd] = _record("gcd", np.gcd, "pm::gcd({0}, {1})", like(np.gcd), cost=32)
+UFUNCS[np.lcm] = _record("lcm", np.lcm, "pm::lcm({0}, {1})", like(np.lcm), cost=32)
 
-
-for _ufunc in (np.gcd, np.lcm):
-    UFUNCS[_ufunc] = _op(
-        _ufunc.__name__, _ufunc, f"pm::{_ufunc.__name__}({{0}}, {{1}})", like(_ufunc), cost=32
-    )
-
-_ldexp: Op = _op(
+_ldexp: Elementwise = _record(
     "ldexp", np.ldexp, "pm::ldexp({0}, {1})", like(np.ldexp), derivative=(lambda g, b: _ldexp(g, b),)
 )
 UFUNCS[np.ldexp] = _ldexp
 
-_exponent = _op(
+_exponent = _record(
     "frexp",
     lambda x: np.where(np.isfinite(x), np.frexp(x)[1], 0),  # C leaves the others' unspecified.
     "pm::binary_exponent({0})",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from pmat._ir.derivatives import Derivative
 from pmat._ir.program import ALIKE
 from pmat._ops.declaration import Data
 from pmat._ops.elementwise import complex_forms
-from pmat._ops.elementwise.records import RECORDS, UFUNCS, elementwise, under_the_rule_of
+from pmat._ops.elementwise.records import RECORDS, UFUNCS, elementwise, like
 from pmat._runtime.matrix import PMAT
 
 _in_a_base = partial(elementwise, transcendental=True, cost=4, header="math/bases.h")
@@ -116,6 +117,6 @@ def logaddexp2(x: Data, other: Data, *, target: PMAT | None = None, inplace: boo
     """
 
 
-# Only NumPy's spelling leads to these two.
-UFUNCS[np.fabs] = under_the_rule_of(np.fabs, RECORDS["abs"])
-UFUNCS[np.float_power] = under_the_rule_of(np.float_power, RECORDS["pow"])
+# Only NumPy's spelling leads to these two, which differ from pmat's own in their dtypes alone.
+UFUNCS[np.fabs] = replace(RECORDS["abs"], name="fabs", rule=like(np.fabs))
+UFUNCS[np.float_power] = replace(RECORDS["pow"], name="float_power", rule=like(np.float_power))

@@ -39,6 +39,10 @@ class Elementwise(Function):
     """The fields that differ if it computes on integers, and its last operand is a number."""
     works_in_place: ClassVar[bool] = True
 
+    def __call__(self, *operands: Any, target: PMAT | None = None) -> PMAT:
+        """A record that has no public function is called as it is."""
+        return apply(self, operands, target, False)
+
     @property
     def is_cheap(self) -> bool:
         """Whether a gradient should compute it again rather than store it."""
@@ -128,12 +132,6 @@ def elementwise(
         return op
 
     return declare
-
-
-def under_the_rule_of(ufunc: np.ufunc, record: Elementwise) -> Callable[..., PMAT]:
-    """An op with the name and the dtypes of `ufunc`, for one that differs from `record` in those alone."""
-    variant = replace(record, name=ufunc.__name__, rule=like(ufunc))
-    return lambda *operands, target=None: apply(variant, operands, target, False)
 
 
 def leading_order(operands: Sequence[Operand], shape: Shape) -> Order:

@@ -85,7 +85,8 @@ def _to_unit(scale: np.ufunc, unscale: np.ufunc) -> Elementwise:
     )
 
 
-_UNCHANGED, _TO_WHOLE = RECORDS["trunc"].renamed("round"), RECORDS["rint"].renamed("round")
+_UNCHANGED: Elementwise = RECORDS["trunc"].renamed("round")
+_TO_WHOLE: Elementwise = RECORDS["rint"].renamed("round")
 _TO_MULTIPLE_IN_FLOAT64 = Elementwise(
     "round",
     lambda x, unit: np.rint(x / unit) * unit,
@@ -153,19 +154,19 @@ def round(
     if matrix.dtype.kind in "biu":
         return _round_integers(matrix, places, target)
     if places == 0:
-        return apply(_TO_WHOLE, (matrix,), target, False)
+        return _TO_WHOLE(matrix, target=target)
     # Any more than these two factors would change no result.
     most = int(math.log10(np.finfo(matrix.dtype).max))
     factors = (10.0 ** min(max(digits, 0), most) for digits in (abs(places), abs(places) - most))
-    return apply(_TO_FRACTION if places > 0 else _TO_MULTIPLE, (matrix, *factors), target, False)
+    return (_TO_FRACTION if places > 0 else _TO_MULTIPLE)(matrix, *factors, target=target)
 
 
 def _round_integers(x: PMAT, places: int, target: PMAT | None) -> PMAT:
     if places >= 0:
-        return apply(_UNCHANGED, (x,), target, False)
+        return _UNCHANGED(x, target=target)
     unit = 10 ** min(-places, 20)  # No integer reaches half of 10**20.
     if x.itemsize < 8:
-        return apply(_TO_MULTIPLE_IN_FLOAT64, (x, float(unit)), target, False)
+        return _TO_MULTIPLE_IN_FLOAT64(x, float(unit), target=target)
     if unit >= 2**64:
         return apply(RECORDS["mult"].renamed("round"), (x, 0), target, False)
-    return apply(_TO_MULTIPLE_OF_INTEGER, (x, unit), target, False)
+    return _TO_MULTIPLE_OF_INTEGER(x, unit, target=target)

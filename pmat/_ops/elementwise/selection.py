@@ -13,14 +13,14 @@ from pmat._ir.dtypes import DType, Promotable
 from pmat._ir.program import ALIKE
 from pmat._ops.declaration import Data
 from pmat._ops.elementwise import binary
-from pmat._ops.elementwise.records import RECORDS, all_in_common, define, lead, lifted
+from pmat._ops.elementwise.records import RECORDS, Elementwise, all_in_common, define, lead, lifted
 from pmat._ops.spellings import left_to_numpy
 from pmat._runtime import foreign
 from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import blind, shortcut
 
-WHERE = define(
+where: Elementwise = define(
     "where",
     "{0} ? {1} : {2}",
     np.where,
@@ -29,32 +29,6 @@ WHERE = define(
     # A choice between whole structs would keep its loop from being vectorised.
     for_complex={"code": "pm::Complex({0} ? {1}.re : {2}.re, {0} ? {1}.im : {2}.im)"},
 )
-
-
-def where(
-    condition: Data, if_true: Data, if_false: Data, *, target: PMAT | None = None, inplace: bool = False
-) -> PMAT:
-    """`if_true` where `condition` is not 0, else `if_false`. As a method, `self` is the condition.
-
-    Args:
-        condition: A matrix, host data or a number.
-        if_true: The same.
-        if_false: The same. All three broadcast.
-        target: A matrix of the result's shape to write into. It may overlap the operands.
-        inplace: Whether to write into `condition`.
-
-    Returns:
-        The target, or else a new matrix.
-
-    Raises:
-        ValueError: The shapes do not broadcast. The target has another shape or backend, or is read-only.
-        TypeError: The result cannot be cast to the target's dtype.
-
-    Example:
-        >>> PMAT([True, False]).where([1, 2], 0).tolist()
-        [1, 0]
-    """
-    return apply(WHERE, (condition, if_true, if_false), target, inplace)
 
 
 def _numpy_clip(x: Any, low: Any, high: Any) -> Any:

@@ -13,7 +13,6 @@ from pmat._ops.declaration import Data
 from pmat._ops.elementwise import complex_forms, numpy_gamma
 from pmat._ops.elementwise.records import Elementwise, all_in_common, elementwise, like
 from pmat._process.forking import no_fork
-from pmat._runtime.gate import apply
 from pmat._runtime.matrix import PMAT
 
 _transcendental = partial(
@@ -308,9 +307,5 @@ def _numpy_binade(x: Any) -> Any:
     return np.where(np.isfinite(x) & (x != 0), power, 1)
 
 
-_BINADE = Elementwise("binade", _numpy_binade, "pm::binade({0})", like(np.exp), derivative=CONSTANT)
-
-
-def binade(x: Data) -> PMAT:
-    """The power of two that brings the size of `x` into [1, 2), as far as a normal float can, or else 1."""
-    return apply(_BINADE, (x,), None, False)
+binade = Elementwise("binade", _numpy_binade, "pm::binade({0})", like(np.exp), derivative=CONSTANT)
+"""The power of two that brings a number's size into [1, 2), as far as a normal float can, or else 1."""

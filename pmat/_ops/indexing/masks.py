@@ -134,7 +134,7 @@ def indices(name: str, mask: PMAT, known: int | None = None) -> tuple[PMAT, ...]
 @cache
 def _overlay(name: str) -> Elementwise:
     """`where`, in the dtype of its last operand."""
-    return replace(selection.WHERE, name=name, rule=lambda types: (BOOL, *[np.dtype(types[2])] * 3))
+    return replace(selection.where, name=name, rule=lambda types: (BOOL, *[np.dtype(types[2])] * 3))
 
 
 def overlay(name: str, x: PMAT, mask: PMAT, value: Any) -> None:

@@ -10,7 +10,7 @@ from pmat._ops.indexing import masks
 from pmat._ops.manipulation import joining
 from pmat._ops.spellings import Target, implements
 from pmat._ops.statistical.records import Axes
-from pmat._runtime.gate import as_matrix
+from pmat._runtime.gate import apply, as_matrix
 from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import blind, shortcut
 
@@ -141,7 +141,7 @@ def where(
         [1, 0]
     """
     if if_true is not None and if_false is not None:
-        return selection.where(condition, if_true, if_false, target=target, inplace=inplace)
+        return apply(selection.where, (condition, if_true, if_false), target, inplace)
     if if_true is not if_false or target is not None or inplace:
         raise ValueError("where: give both values to choose between, or the condition alone")
     return masks.indices("where", as_matrix("where", condition))

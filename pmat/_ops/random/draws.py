@@ -17,7 +17,7 @@ from pmat._ops.random import numpy_draws, numpy_rejection, parameters
 from pmat._ops.random.parameters import Bounds
 from pmat._ops.random.source import Distribution, Source
 from pmat._process import journal
-from pmat._runtime import arguments, gate, tracing
+from pmat._runtime import arguments, tracing
 from pmat._runtime.matrix import PMAT, Matrix
 
 _uniform = partial(Distribution, standard=lambda low, high: (low, high - low, 0, 1))
@@ -72,15 +72,14 @@ def _first_failure(holds: PMAT | bool, bounds: Sequence[Any]) -> list[Any]:
 
 
 def _verify_range(dtype: DType, narrow: DType, *bounds: Any) -> None:
-    if failure := _first_failure(gate.apply(_is_range(dtype, narrow), (*bounds, *bounds)), bounds):
+    if failure := _first_failure(_is_range(dtype, narrow)(*bounds, *bounds), bounds):
         _verify_numbers(dtype, narrow, *failure)
 
 
 def uniform(source: Source, dtype: DTypeLike | None, low: Any, high: Any) -> PMAT:
     drawn, stored = source.dtypes(dtype, "f")
-    narrow = (
-        FLOAT32 if stored == FLOAT32 else drawn
-    )  # The bounds must also be sound in what stores the draws.
+    # The bounds must also be sound in what stores the draws.
+    narrow = FLOAT32 if stored == FLOAT32 else drawn
     low = parameters.checked(source, low, Bounds("low", drawn, narrow=narrow))
     high = parameters.checked(source, high, Bounds("high", drawn, narrow=narrow))
     if isinstance(low, Matrix) or isinstance(high, Matrix):

@@ -157,4 +157,4 @@ class Source:
             self.fill(self.empty(out.shape, out.dtype), dtype, distribution, *each)
             for each in (stop_gradient(parameters), [number(x) if type(x) is int else x for x in standard])
         ]
-        return gate.apply(_SHIFTED_AND_SCALED, (*draws, location, scale), out)
+        return _SHIFTED_AND_SCALED(*draws, location, scale, target=out)

@@ -121,7 +121,7 @@ def among(name: str, x: PMAT, members: PMAT, invert: bool = False, target: Targe
         return delivered(name, creation.full_like(x, invert, BOOL), target)
     if members.size <= _FEW_MEMBERS and is_at_hand(members):
         padded = [*members.astype(dtype, copy=False)] * 4
-        fours = (apply(_IS_ONE_OF, (x, *padded[i : i + 4]), None, False) for i in range(0, members.size, 4))
+        fours = (_IS_ONE_OF(x, *padded[i : i + 4]) for i in range(0, members.size, 4))
         found = reduce(operator.ior, fours)
         return delivered(name, found.invert(inplace=True) if invert else found, target)
     if is_at_hand(members) and np.can_cast(dtype, INT64):
