@@ -29,7 +29,6 @@ from pmat._ops.declaration import Data
 from pmat._ops.elementwise import binary, comparisons, selection, unary
 from pmat._ops.elementwise import rows_and_columns as vectors
 from pmat._ops.indexing import gathering, repeating, scattering, searching, subscripts
-from pmat._ops.spellings import left_to_numpy
 from pmat._ops.statistical import exponentials, extremes, sums, variance
 from pmat._ops.statistical.records import Axes
 from pmat._runtime import arguments, copying, dlpack, foreign, tracing, transfer, views, watching
@@ -816,9 +815,9 @@ class PMAT(Operators):
             >>> PMAT([[1, 2], [3, 4]]).sum(0).tolist()
             [4, 6]
         """
-        if others:
-            return left_to_numpy("sum", others, self, axis, keepdims=keepdims, dtype=dtype, out=target)
-        return sums.sum(self, axis, keepdims=keepdims, dtype=dtype, target=target)
+        if others or dtype is not None:
+            return sums.sum(self, axis, keepdims=keepdims, dtype=dtype, target=target, **others)
+        return sums.sum(self, axis, keepdims=keepdims, target=target)
 
     exp = unary.exp
     log = unary.log

@@ -15,7 +15,7 @@ from pmat._runtime.matrix import PMAT, view
 def getitem(x: PMAT, key: Any) -> PMAT:
     """A view, or a new matrix if the key holds arrays of integers or masks."""
     if type(key) is type(x) and _is_mask_of_rows(key._layout, x._layout):
-        # A shortcut has no arm for a new count, and then this Python is most of the call.
+        # In a gradient, or for a new count on a GPU, this Python is most of the call.
         if len(x._layout.shape) == 1:
             return masks.kept("getitem", key, x)
         return gathering.gather("getitem", x, 0, (masks.kept("getitem", key),))

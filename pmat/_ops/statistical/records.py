@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, ClassVar, Self, TypeAlias, cast
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from pmat._ir import dtypes, kernels
@@ -156,8 +157,8 @@ class Reduction(LineFunction):
         self, operands: Sequence[Any], options: tuple[Axes, bool], result: Result, out: Layout
     ) -> Launch:
         if not operands[0].size:
-            value = out.dtype.type(self.form_for(operands[0].dtype).of_nothing)
-            fill = transfer.copier(Scalar(out.dtype), out)
+            nothing = np.array(self.form_for(operands[0].dtype).of_nothing).astype(result.dtype)
+            value, fill = nothing.astype(out.dtype)[()], transfer.copier(Scalar(out.dtype), out)
             return lambda data, *_: fill(data, value)
         return out.backend.prepare(self.work(operands, options, result, out))
 
@@ -168,55 +169,28 @@ def reduction(
     """Declares an op `(x, axis=None, *, keepdims=False, target=None)`, with `dtype` or `ddof` if it asks."""
 
     def declare(declaration: Declaration) -> Declaration:
-        name, takes_ddof = declaration.__name__, "ddof" in declaration.__annotations__
+        name = declaration.__name__
+        takes_dtype, takes_ddof = (each in declaration.__annotations__ for each in ("dtype", "ddof"))
         record = REDUCTIONS[name] = Reduction(
             name, numpy, code, result_dtype, takes_ddof=takes_ddof, **fields
         )
 
-        def plain(
+        def body(
             x: Data, axis: Axes = None, *, keepdims: bool = False, target: Any = None, **others: Any
         ) -> PMAT:
+            dtype, ddof = others.pop("dtype", None) if takes_dtype else None, 0.0
+            if takes_ddof:
+                ddof = degrees_off(name, others.pop("ddof", ddof), others.pop("correction", None))
             if others:
-                return left_to_numpy(name, others, x, axis, keepdims=keepdims, out=target)
-            if isinstance(x, Matrix) and (axis is None or type(axis) is int):  # For calls with no shortcut.
-                return apply(record, (x, 0.0), target, False, (axis, bool(keepdims)))
-            return record.run(x, axis, keepdims, target)
-
-        def with_dtype(
-            x: Data,
-            axis: Axes = None,
-            *,
-            keepdims: bool = False,
-            dtype: Any = None,
-            target: Any = None,
-            **others: Any,
-        ) -> PMAT:
-            if others:
-                return left_to_numpy(name, others, x, axis, keepdims=keepdims, dtype=dtype, out=target)
-            if dtype is None and isinstance(x, Matrix) and (axis is None or type(axis) is int):
-                return apply(record, (x, 0.0), target, False, (axis, bool(keepdims)))
-            if dtype is None:
-                return record.run(x, axis, keepdims, target)
-            return with_casts(name, plain, x, dtype, target, axis=axis, keepdims=keepdims)
-
-        def with_ddof(
-            x: Data,
-            axis: Axes = None,
-            *,
-            keepdims: bool = False,
-            ddof: float = 0,
-            correction: float | None = None,
-            target: PMAT | None = None,
-            **others: Any,
-        ) -> PMAT:
-            ddof = degrees_off(name, ddof, correction)
-            if others:
-                return left_to_numpy(name, others, x, axis, keepdims=keepdims, ddof=ddof, out=target)
+                own = {"ddof": ddof} if takes_ddof else {"dtype": dtype}
+                return left_to_numpy(name, others, x, axis, keepdims=keepdims, out=target, **own)
+            if dtype is not None:
+                return with_casts(name, body, x, dtype, target, axis=axis, keepdims=keepdims)
+            if not takes_ddof and isinstance(x, Matrix) and (axis is None or type(axis) is int):
+                return apply(record, (x, 0.0), target, False, (axis, bool(keepdims)))  # Quicker in a trace.
             return record.run(x, axis, keepdims, target, ddof)
 
-        takes_dtype = "dtype" in declaration.__annotations__
         errors = "An axis is out of range" + (", or has no elements. " if record.of_nothing is None else ". ")
-        body = with_ddof if takes_ddof else with_dtype if takes_dtype else plain
         return described(declaration, body, errors)
 
     return declare

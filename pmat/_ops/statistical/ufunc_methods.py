@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pmat._ir.dtypes import DType, ufunc_loop
-from pmat._ops import creation
 from pmat._ops.composing import delivered
 from pmat._ops.elementwise.records import UFUNCS
 from pmat._ops.manipulation import views
@@ -27,24 +26,16 @@ def _folding(ufunc: np.ufunc, join: str, identity: int) -> Op:
     """The reduction by an exact ufunc that takes its terms in any order. `join` is its name in C++."""
     name, total = f"{ufunc.__name__}.reduce", "pm::Stored<{result}>"
 
-    def start(x: Any) -> Any:
-        return np.array(identity).astype(x.dtype)
-
     def numpy(x: Any, axes: Any, ddof: float) -> Any:
         for axis in axes:  # NumPy takes only one at a time for `lcm`, which has no identity.
-            x = ufunc.reduce(x, axis, keepdims=True, initial=start(x))
+            x = ufunc.reduce(x, axis, keepdims=True, initial=np.array(identity).astype(x.dtype))
         return x
 
     code = f"pm::Fold<{{result}}, {total}, {identity}, pm::{join}<{total}>>"
-    record = Reduction(name, numpy, code, np.dtype, header="ops/folds.h")
+    record = Reduction(name, numpy, code, np.dtype, identity, header="ops/folds.h")
 
     def fold(x: PMAT, axis: Axes, *, keepdims: bool = False, target: Target = None) -> PMAT:
-        dtype = _own_dtype(name, ufunc, x.dtype)
-        x = x if dtype == x.dtype else x.astype(dtype)
-        if x.size:
-            return record.run(x, axis, keepdims, target)
-        lines = x.any(arguments.axes(name, axis, x.shape), keepdims=keepdims)
-        return delivered(name, creation.full_like(lines, start(x), x.dtype), target)
+        return record.run(x.astype(_own_dtype(name, ufunc, x.dtype), copy=False), axis, keepdims, target)
 
     return fold
 
