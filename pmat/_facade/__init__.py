@@ -40,12 +40,6 @@ _item = extension.item if extension else partial(dtypes.quietly, np.ndarray.item
 _converted = shortcut(blind(copying.converted))
 
 
-def _checked_name(name: str | None) -> str | None:
-    if name is not None and not isinstance(name, str):
-        raise TypeError(f"PMAT: name must be a string or None, got {name!r}")
-    return name
-
-
 class PMAT(Operators):
     """A strided N-dimensional matrix on the host or on a GPU.
 
@@ -80,7 +74,7 @@ class PMAT(Operators):
         copy: bool = True,
         name: str | None = None,
     ) -> None:
-        self._name = name if name is None else _checked_name(name)
+        self._name = name if name is None else arguments.label("PMAT", name)
         source = _converted("PMAT", data, typ, dtype, copy)
         self._held, self._layout = source._storage, source._layout
 
@@ -246,7 +240,7 @@ class PMAT(Operators):
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._name = _checked_name(name)
+        self._name = arguments.label("PMAT", name)
 
     # Copies and conversions
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pmat._ops import creation
-from pmat._runtime import copying
+from pmat._runtime import arguments, copying
 from pmat._runtime.matrix import PMAT, view
 
 
@@ -35,7 +35,7 @@ def constant(
         >>> pmat.constant(2, shape=(1, 2)).tolist()
         [[2.0, 2.0]]
     """
-    _check_name("constant", name)
+    arguments.label("constant", name)
     _check_not_none("constant", x)
     wanted = creation.dtype_or_default("constant", dtype)
     result = copying.converted("constant", x, None, wanted, copy=True)
@@ -64,7 +64,7 @@ def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | No
         >>> pmat.convert_to_tensor([1, 2]).dtype.name
         'int64'
     """
-    _check_name("convert_to_tensor", name)
+    arguments.label("convert_to_tensor", name)
     _check_not_none("convert_to_tensor", value)
     copy = None if isinstance(value, PMAT) else True
     result = copying.converted("convert_to_tensor", value, None, dtype, copy)
@@ -96,11 +96,6 @@ def wrap_constants(value: Any, dtype: DTypeLike = "float32") -> PMAT:
     _check_not_none("wrap_constants", value)
     wanted = None if isinstance(value, np.ndarray) else dtype
     return copying.converted("wrap_constants", value, None, wanted, copy=True)
-
-
-def _check_name(function: str, name: object) -> None:
-    if not isinstance(name, str | None):
-        raise TypeError(f"{function}: name must be a string or None, got {name!r}")
 
 
 def _check_not_none(function: str, value: object) -> None:

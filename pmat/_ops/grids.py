@@ -69,8 +69,7 @@ def linspace(
         values[-1:] = last
     if wanted.kind in "iu":
         values.floor(inplace=True)
-    if wanted != work:
-        values = values.astype(wanted)
+    values = values.astype(wanted, copy=False)
     if place := arguments.axis("linspace", axis, values.shape):
         values = views.moveaxis(values, 0, place)
     return (values, step if intervals > 0 else step * np.nan) if retstep else values
@@ -86,7 +85,7 @@ def _ends(name: str, ends: tuple[Any, Any], typ: str | None) -> tuple[list[Any],
     work = dtypes.checked(
         name, np.result_type(*[x.dtype for x in matrices] or [dtypes.FLOAT64], *numbers, 1.0)
     )
-    supply = (each if each.dtype == work else each.astype(work) for each in matrices)
+    supply = (each.astype(work, copy=False) for each in matrices)
     return (
         [dtypes.quietly(work.type, end) if isinstance(end, _NUMBERS) else next(supply) for end in ends],
         work,

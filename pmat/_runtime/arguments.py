@@ -43,6 +43,12 @@ def count(name: str, role: str, value: Any) -> int:
     return number
 
 
+def label(name: str, value: object) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"{name}: name must be a string or None, got {value!r}")
+    return value
+
+
 def check_callable(name: str, function: object) -> None:
     if not callable(function):
         raise TypeError(f"{name}: expected a function, got {type(function).__name__}")
@@ -103,15 +109,15 @@ def axis(name: str, value: Any, shape: Shape, rank: int | None = None) -> int:
     return index % rank
 
 
-def axes(name: str, value: Any, shape: Shape) -> Shape:
-    """Distinct axes in the order given. `None` means all of them."""
+def axes(name: str, value: Any, shape: Shape, rank: int | None = None, *, may_repeat: bool = False) -> Shape:
+    """Axes in the order given. `None` means all of them."""
     if value is None:
         return tuple(range(len(shape)))
     if type(value) is int:
-        return (axis(name, value, shape),)
+        return (axis(name, value, shape, rank),)
     given = integers(name, "axis", value)
-    result = tuple(axis(name, index, shape) for index in given)
-    if len(set(result)) < len(result):
+    result = tuple(axis(name, index, shape, rank) for index in given)
+    if len(set(result)) < len(result) and not may_repeat:
         raise ValueError(f"{name}: axes {given} name one axis twice")
     return result
 

@@ -79,11 +79,10 @@ class _Kind(NamedTuple):
 
 
 def _axes_and_lengths(name: str, shape: Shape, s: Any, axes: Any) -> tuple[Shape, Lengths]:
-    """Unlike a reduction's, these axes may repeat."""
     given = s if s is None or isinstance(s, list | tuple) else arguments.integers(name, "s", s)
     if axes is None:
         axes = range(-len(shape if given is None else given), 0)
-    chosen = tuple(arguments.axis(name, each, shape) for each in arguments.integers(name, "axis", axes))
+    chosen = arguments.axes(name, axes, shape, may_repeat=True)
     if given is None:
         return chosen, (None,) * len(chosen)
     lengths = [None if each is None else arguments.integer(name, "s", each) for each in given]

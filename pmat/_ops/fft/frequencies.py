@@ -105,8 +105,7 @@ def _shift(declaration: Declaration) -> Declaration:
 
     def shifted(x: Any, axes: Any = None, *, target: Any = None) -> PMAT:
         x = gate.as_matrix(name, x, target)
-        given = range(x.ndim) if axes is None else arguments.integers(name, "axis", axes)
-        chosen = [arguments.axis(name, each, x.shape) for each in given]
+        chosen = arguments.axes(name, axes, x.shape, may_repeat=True)
         steps = tuple(direction * chosen.count(axis) * (n // 2) for axis, n in enumerate(x.shape))
         return roll_into(name, destination(name, x, x.shape, target, x._layout.order), x, steps)
 

@@ -66,7 +66,7 @@ def repeat(x: Data, repeats: Indices, axis: int | None = None, *, target: PMAT |
     along = None if axis is None else arguments.axis("repeat", axis, x.shape)
     counts = arguments.as_number("repeat", repeats)
     if not hasattr(counts, "__len__"):
-        return _evenly(x, _count(arguments.integer("repeat", "repeats", counts)), along, target)
+        return _evenly(x, arguments.count("repeat", "repeats", counts), along, target)
     counts = counts if isinstance(counts, PMAT) else np.asarray(indices.host_form(counts))
     if counts.ndim != 1 or counts.dtype.kind not in "biu":
         raise TypeError(f"repeat: repeats must be a vector of integers, got {counts.dtype} {counts.shape}")
@@ -113,12 +113,6 @@ def expanded(x: PMAT, ends: PMAT, total: int, target: PMAT | None = None) -> PMA
     return apply(_Expand("repeat"), (ends, x), target, False, total)
 
 
-def _count(count: int) -> int:
-    if count < 0:
-        raise ValueError(f"repeat: repeats must not be negative, got {count}")
-    return count
-
-
 def _numpy_total(counts: HostArray, axes: Shape, ddof: float) -> Any:
     total = np.add.reduce(counts, axes, FLOAT64, keepdims=True)
     return total if np.minimum.reduce(counts, None, initial=0) == 0 else total - np.inf
@@ -143,4 +137,4 @@ def _total(counts: Any) -> int:
         total = read_count("repeat", counts, _finder_of_total)
     else:
         total = _numpy_total(counts, (0,), 0).item()
-    return _count(int(counts.min() if total < 0 else total))
+    return arguments.count("repeat", "repeats", int(counts.min() if total < 0 else total))

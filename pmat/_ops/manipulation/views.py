@@ -40,9 +40,7 @@ def expand_dims(x: Data, axis: Numbers) -> PMAT:
     x = gate.as_matrix("expand_dims", x)
     given = arguments.integers("expand_dims", "axis", axis)
     rank = x.ndim + len(given)
-    new = {arguments.axis("expand_dims", each, x.shape, rank) for each in given}
-    if len(new) < len(given):
-        raise ValueError(f"expand_dims: axes {given} name one axis twice")
+    new = arguments.axes("expand_dims", given, x.shape, rank)
     return x[tuple(None if each in new else slice(None) for each in range(rank))]
 
 
@@ -317,10 +315,9 @@ def sliding_window_view(x: PMAT, window_shape: Any, axis: Numbers = None) -> PMA
     """Every window of a shape, with the windows' own axes last."""
     name = "sliding_window_view"
     window = arguments.shape(name, window_shape)
-    given = range(x.ndim) if axis is None else arguments.integers(name, "axis", axis)
-    axes, shape = [arguments.axis(name, each, x.shape) for each in given], list(x.shape)
+    axes, shape = arguments.axes(name, axis, x.shape, may_repeat=True), list(x.shape)
     if len(window) != len(axes):
-        raise ValueError(f"{name}: a window of shape {window} does not match the axes {tuple(axes)}")
+        raise ValueError(f"{name}: a window of shape {window} does not match the axes {axes}")
     for each, extent in zip(axes, window, strict=True):
         if extent > shape[each]:
             raise ValueError(f"{name}: a window of shape {window} does not fit in shape {x.shape}")

@@ -121,7 +121,7 @@ def _raced(source: Source, out: PMAT, dtype: DType, weights: PMAT) -> PMAT:
     source.fill(times, FLOAT64, _RACE, weights, derive=lambda _, at: (_START, (np.uint64(at),)))
     winners = ordered(name, times, gives_indices=True, kth=count - 1)[:count]
     order = ordered(name, gather(name, times, 0, [winners]), gives_indices=True).reshape(out.shape)
-    return gather(name, winners if dtype == INT64 else winners.astype(dtype), 0, [order], out)
+    return gather(name, winners.astype(dtype, copy=False), 0, [order], out)
 
 
 def _population(source: Source, role: str, given: Any, axis: Any) -> tuple[PMAT | None, int, int]:
