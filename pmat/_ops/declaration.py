@@ -36,6 +36,7 @@ def declared(
     shared = "".join(
         f"{indent}{head}:" + f"\n{indent}    ".join(["", *lines]) + "\n\n" for head, lines in sections.items()
     )
-    functools.update_wrapper(body, declaration)
+    if body is not declaration:
+        functools.update_wrapper(body, declaration)
     body.__doc__ = f"{summary.rstrip()}\n\n{shared}{indent}Example:{example}"
     return shortcut(body)  # type: ignore[return-value]

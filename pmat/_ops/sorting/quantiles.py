@@ -115,10 +115,9 @@ def _quantiles(
     axis: Axes,
     method: _Method,
     dtype: DType,
-    *,
     keepdims: bool,
-    weights: PMAT | None = None,
     target: Target,
+    weights: PMAT | None = None,
 ) -> PMAT:
     """`q` is a matrix or an `ndarray`, of float64. `dtype` is that of a result which is blended."""
     axes = arguments.axes(name, axis, x.shape)
@@ -143,29 +142,9 @@ def _quantiles(
     return delivered(name, result.T.copy("C").reshape(shape), target)
 
 
-def _declared(declaration: Declaration, body: Callable[..., PMAT], errors: str, **own: str) -> Declaration:
-    op = described(
-        declaration, body, errors, overwrite_input="It changes nothing: `x` is never written.", **own
-    )
-    return implements(getattr(np, declaration.__name__))(op)
-
-
-def _median(declaration: Declaration) -> Declaration:
-    name = declaration.__name__
-
-    def body(
-        x: Data,
-        axis: Axes = None,
-        *,
-        keepdims: bool = False,
-        overwrite_input: bool = False,
-        target: Target = None,
-    ) -> PMAT:
-        x = gate.as_matrix(name, x, target)
-        dtype = x.dtype if x.dtype.kind in "fc" else FLOAT64
-        return _quantiles(name, x, np.array(0.5), axis, _MEDIAN, dtype, keepdims=keepdims, target=target)
-
-    return _declared(declaration, body, "An axis is out of range. ")
+def _middle(name: str, x: Data, axis: Axes, keepdims: bool, target: Target) -> PMAT:
+    x = gate.as_matrix(name, x, target)
+    return _quantiles(name, x, np.array(0.5), axis, _MEDIAN, dtypes.inexact(x.dtype), keepdims, target)
 
 
 def _levels(name: str, x: PMAT, q: Data, whole: int) -> tuple[Any, DType]:
@@ -186,45 +165,43 @@ def _levels(name: str, x: PMAT, q: Data, whole: int) -> tuple[Any, DType]:
     return levels.astype(FLOAT64) / whole, given.dtype
 
 
-def _quantile(declaration: Declaration) -> Declaration:
-    name = declaration.__name__
-    whole = 100 if name.endswith("percentile") else 1
+def _at_levels(
+    name: str, x: Data, q: Data, axis: Axes, method: str, weights: Any, keepdims: bool, target: Target
+) -> PMAT:
+    key, whole = arguments.choice(name, "method", method, _METHODS), _whole(name)
+    if weights is not None and key != "inverted_cdf":
+        raise ValueError(f"{name}: only the method 'inverted_cdf' takes weights, not {method!r}")
+    x = gate.as_matrix(name, x, next((each for each in (q, weights) if isinstance(each, Matrix)), target))
+    if weights is not None:
+        x, weights = gate.as_matrices(name, (x, weights))
+    levels, level_dtype = _levels(name, x, q, whole)
+    if (key, whole) == ("linear", 1) and level_dtype.kind != "f":
+        key = "lower"  # The least or the greatest, which NumPy leaves in its dtype.
+    dtype = dtypes.common([x.dtype, float if type(q) in (int, float) else level_dtype, float])
+    return _quantiles(name, x, levels, axis, _METHODS[key], dtype, keepdims, target, weights)
 
-    def body(
-        x: Data,
-        q: Data,
-        axis: Axes = None,
-        *,
-        method: str = "linear",
-        weights: Any = None,
-        keepdims: bool = False,
-        overwrite_input: bool = False,
-        target: Target = None,
-    ) -> PMAT:
-        key = arguments.choice(name, "method", method, _METHODS)
-        if weights is not None and key != "inverted_cdf":
-            raise ValueError(f"{name}: only the method 'inverted_cdf' takes weights, not {method!r}")
-        x = gate.as_matrix(name, x, next((each for each in (q, weights) if isinstance(each, Matrix)), target))
-        if weights is not None:
-            x, weights = gate.as_matrices(name, (x, weights))
-        levels, level_dtype = _levels(name, x, q, whole)
-        if (key, whole) == ("linear", 1) and level_dtype.kind != "f":
-            key = "lower"  # The least or the greatest, which NumPy leaves in its dtype.
-        dtype = dtypes.common([x.dtype, float if type(q) in (int, float) else level_dtype, float])
-        options: Any = {"keepdims": keepdims, "weights": weights, "target": target}
-        return _quantiles(name, x, levels, axis, _METHODS[key], dtype, **options)
 
-    return _declared(
-        declaration,
-        body,
-        "An axis, a level, the method or a weight is not valid. ",
+def _whole(name: str) -> int:
+    return 100 if name.endswith("percentile") else 1
+
+
+def _public(function: Declaration) -> Declaration:
+    """Completes the docstring, and leads NumPy's namesake to it."""
+    name, whole = function.__name__, _whole(function.__name__)
+    errors = "An axis, a level, the method or a weight is not valid. "
+    op = described(
+        function,
+        function,
+        errors if "q" in function.__annotations__ else "An axis is out of range. ",
         q=f"Levels from 0 to {whole}: a number, host data or a matrix. Their axes come first in the result.",
         method="Any of NumPy's thirteen ways to place a level among the elements.",
         weights='For `"inverted_cdf"`, one for each element, or for each place along the axes.',
+        overwrite_input="It changes nothing: `x` is never written.",
     )
+    return implements(getattr(np, name))(op)
 
 
-@_median
+@_public
 def median(
     x: Data,
     axis: Axes = None,
@@ -239,9 +216,10 @@ def median(
         >>> pmat.median([4, 1, 2, 9]).item()
         3.0
     """
+    return _middle("median", x, axis, keepdims, target)
 
 
-@_median
+@_public
 def nanmedian(
     x: Data,
     axis: Axes = None,
@@ -256,9 +234,10 @@ def nanmedian(
         >>> pmat.nanmedian([4, np.nan, 2, 9]).item()
         4.0
     """
+    return _middle("nanmedian", x, axis, keepdims, target)
 
 
-@_quantile
+@_public
 def quantile(
     x: Data,
     q: Data,
@@ -276,9 +255,10 @@ def quantile(
         >>> pmat.quantile([4, 1, 2], [0.25, 1]).tolist()
         [1.5, 4.0]
     """
+    return _at_levels("quantile", x, q, axis, method, weights, keepdims, target)
 
 
-@_quantile
+@_public
 def nanquantile(
     x: Data,
     q: Data,
@@ -296,9 +276,10 @@ def nanquantile(
         >>> pmat.nanquantile([4, np.nan, 2], 0.5, method="higher").item()
         4.0
     """
+    return _at_levels("nanquantile", x, q, axis, method, weights, keepdims, target)
 
 
-@_quantile
+@_public
 def percentile(
     x: Data,
     q: Data,
@@ -316,9 +297,10 @@ def percentile(
         >>> pmat.percentile([[1, 3], [2, 6]], 75, axis=1).tolist()
         [2.5, 5.0]
     """
+    return _at_levels("percentile", x, q, axis, method, weights, keepdims, target)
 
 
-@_quantile
+@_public
 def nanpercentile(
     x: Data,
     q: Data,
@@ -336,3 +318,4 @@ def nanpercentile(
         >>> pmat.nanpercentile([4, np.nan, 2], 25).item()
         2.5
     """
+    return _at_levels("nanpercentile", x, q, axis, method, weights, keepdims, target)
