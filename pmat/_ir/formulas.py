@@ -2,7 +2,7 @@
 
 An op and its planners take formulas as they would take extents and strides. Each comparison becomes a
 condition. For any sizes that meet them all, the code would have taken the same way, so its results are the
-formulas' values. A use that cannot be noted, such as in a float, an index or a text, raises `TypeError`.
+formulas' values. A use that cannot be noted, such as in a float, a key or a text, raises `TypeError`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,9 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Operation(IntEnum):
@@ -120,13 +122,12 @@ def _arithmetic(
 
 
 class Formula:
-    __slots__ = ("_hash", "place", "sheet", "value")
+    __slots__ = ("place", "sheet", "value")
     __array_ufunc__ = None
     __class__ = int  # type: ignore[assignment]  # For `isinstance`. C code, which reads the value, is not fooled.
 
     def __init__(self, sheet: Worksheet, place: int, value: int) -> None:
         self.sheet, self.place, self.value = sheet, place, value
-        self._hash: int | None = None
 
     __add__ = __radd__ = _arithmetic(Operation.ADD, operator.add, 0)
     __sub__ = _arithmetic(Operation.SUBTRACT, operator.sub, 0)
@@ -183,16 +184,26 @@ class Formula:
     def __bool__(self) -> bool:
         return self != 0
 
-    def __hash__(self) -> int:
-        """No cache may take it for its value. So code may look a size up only among -1, 0 and 1."""
-        if self._hash is None:  # Only once, since a weak table hashes again as Python shuts down.
-            self._hash = hash((id(self.sheet), self.place)) if abs(self) > 1 else self._refuse()
-        return self._hash
-
     def _refuse(self, *_: object) -> NoReturn:
-        raise TypeError("a formula has no fixed value")
+        raise _NoValueError("a formula has no fixed value")
 
-    __repr__ = __str__ = __format__ = _refuse
+    __repr__ = __str__ = __format__ = __hash__ = _refuse
+
+
+class _NoValueError(TypeError):
+    pass
+
+
+def unless_formulas(cached: _Function) -> _Function:
+    """Goes above an `lru_cache` that may be given sizes. A call with formulas then passes the cache by."""
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return cached(*arguments, **keywords)
+        except _NoValueError:
+            return cached.__wrapped__(*arguments, **keywords)  # type: ignore[attr-defined]
+
+    return cast(_Function, call)
 
 
 def _extreme(operation: Operation, function: Callable[[int, int], int], first: Any, second: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
 from pmat._ir.dtypes import DType
-from pmat._ir.formulas import settled
+from pmat._ir.formulas import settled, unless_formulas
 from pmat._native import extension
 
 if TYPE_CHECKING:
@@ -44,9 +44,11 @@ class Layout:
         return self.size * self.dtype.itemsize
 
     @property
+    @_remembered
     def order(self) -> Order:
         """The order that this layout has, or is nearer to."""
-        return _nearer_order(self.strides)
+        steps = [abs(stride) for stride in self.strides if stride]
+        return "F" if steps and steps[0] < steps[-1] else "C"
 
     @_remembered
     def is_dense(self, order: Order | None = None) -> bool:
@@ -89,12 +91,6 @@ class Layout:
         return None
 
 
-@_remembered
-def _nearer_order(strides: Shape) -> Order:
-    steps = [abs(stride) for stride in strides if stride]
-    return "F" if steps and steps[0] < steps[-1] else "C"
-
-
 def dense_strides(shape: Shape, order: Order) -> Shape:
     strides, step = [], 1
     for extent in shape if order == "F" else reversed(shape):
@@ -127,6 +123,7 @@ if extension is not None and not TYPE_CHECKING:
     strided = extension.strided
 
 
+@unless_formulas
 @_remembered
 def dense(backend: Backend, dtype: DType, shape: Shape, order: Order = "C") -> Layout:
     return strided(backend, dtype, shape, dense_strides(shape, order), True)

@@ -101,13 +101,8 @@ def overlapping_pairs(regions: Mapping[_Key, tuple[int, Layout]]) -> Iterator[tu
             yield from ((key, other) for other in others if regions_overlap(*regions[key], *regions[other]))
 
 
-@lru_cache(maxsize=4096)
-def _bounds(layout: Layout) -> _Span:
-    return layout.byte_bounds()
-
-
 def span(address: int, layout: Layout) -> _Span:
-    low, high = _bounds(layout)
+    low, high = layout.byte_bounds()
     return address + low, address + high
 
 

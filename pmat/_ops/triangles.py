@@ -31,7 +31,7 @@ implements(np.diagflat)(lambda x, k=0: diag(x.reshape(-1), k))
 
 
 def _check_sides(name: str, x: PMAT) -> None:
-    if x.ndim < 2 or len(set(x.shape)) > 1:
+    if x.ndim < 2 or any(side != x.shape[0] for side in x.shape):
         raise ValueError(f"{name}: needs 2 or more axes of one length, but the shape is {x.shape}")
 
 

@@ -81,7 +81,7 @@ def _is_plain_copy(source: Layout, out: Layout) -> bool:
 
 def without_leading_ones(source: PMAT, rank: int) -> PMAT:
     extra = source.ndim - rank
-    return source[(0,) * extra] if extra > 0 and set(source.shape[:extra]) == {1} else source
+    return source[(0,) * extra] if extra > 0 and source.shape[:extra] == (1,) * extra else source
 
 
 def _write(name: str, destination: PMAT, source: PMAT) -> PMAT:

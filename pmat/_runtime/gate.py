@@ -11,7 +11,7 @@ import numpy as np
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType, Promotable
 from pmat._ir.failures import FAILURES, named_failure, named_failures
-from pmat._ir.formulas import Formula, Later
+from pmat._ir.formulas import Formula, Later, unless_formulas
 from pmat._ir.layout import Layout, Order, Shape, dense
 from pmat._ir.program import Operand, Scalar
 from pmat._ir.task import Prepared, Task
@@ -120,7 +120,7 @@ def apply(
             return apply(op, tuple(_adopted(op.name, operands, target)), target, False, options)
 
     target_layout = None if target is None else target._layout
-    plan = _plan(op, options, _mode.get(), backend or _selection.default(op.name), target_layout, *kinds)
+    plan = _any_plan(op, options, _mode.get(), backend or _selection.default(op.name), target_layout, *kinds)
     for position, convert in plan.conversions:
         arguments[position] = convert(arguments[position])
 
@@ -178,7 +178,7 @@ def apply_each(op: Op, calls: Sequence[tuple[Sequence[Any], Any]], options: Hash
     """
     for operands, target in calls:
         kinds: list[Any] = [each._layout if isinstance(each, Matrix) else type(each) for each in operands]
-        plan = _plan(op, options, _mode.get(), target._layout.backend, target._layout, *kinds)
+        plan = _any_plan(op, options, _mode.get(), target._layout.backend, target._layout, *kinds)
         with named_failures(op.name):
             plan.task.compile()
     for operands, target in calls:
@@ -280,6 +280,9 @@ def _plan(
         op.name, out, operands, prepare, work, origin=(op, options), is_reproducible=reproducibility.is_on()
     )
     return _Plan(out, allocate, task, tuple(conversions), tuple(reads))
+
+
+_any_plan = unless_formulas(_plan)
 
 
 def forget_plans() -> None:

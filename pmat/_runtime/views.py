@@ -6,6 +6,7 @@ from types import EllipsisType, NoneType
 from typing import Any
 
 from pmat._ir import dtypes, formulas
+from pmat._ir.formulas import unless_formulas
 from pmat._ir.layout import Layout, Order, Shape, dense_strides, strided
 from pmat._process import journal
 from pmat._runtime import arguments
@@ -157,6 +158,7 @@ def resolve_shape(layout: Layout, requested: Any) -> Shape:
     return _filled_in(layout, arguments.integers("reshape", "a dimension", requested))
 
 
+@unless_formulas
 @lru_cache(maxsize=1024)
 def _filled_in(layout: Layout, given: Shape) -> Shape:
     arguments.check_rank("reshape", len(given))
@@ -169,6 +171,7 @@ def _filled_in(layout: Layout, given: Shape) -> Shape:
     return shape
 
 
+@unless_formulas
 @lru_cache(maxsize=1024)
 def reshaped(layout: Layout, shape: Shape, order: Order) -> Layout | None:
     """The layout of the same memory under `shape`, or None if no strides describe it."""

@@ -377,7 +377,7 @@ def test_a_size_that_a_general_script_has_served_can_be_traced_and_differentiate
 USES = [float, int, range, str, repr, "{}".format, math.sqrt, lambda n: n / 2, lambda n: n * 0.5]
 
 
-@pytest.mark.parametrize("use", [*USES, lambda n: n <= math.nan])
+@pytest.mark.parametrize("use", [*USES, lambda n: n <= math.nan, lambda n: n in {5}])
 def test_a_formula_never_gives_its_value_away(use):
     with pytest.raises(TypeError):
         use(Worksheet([5]).inputs[0])

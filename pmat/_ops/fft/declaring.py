@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmat._ir.formulas import unless_formulas
 from pmat._ir.kernels import Transform
 from pmat._ir.layout import Layout, Shape
 from pmat._ops.composing import conjugated
@@ -45,6 +46,7 @@ class _Kind(NamedTuple):
         result = transformed(self.name, conjugated(x) if self.conjugate else x, transform, target)
         return conj(result, inplace=True) if self.conjugate and not self.inverse else result
 
+    @unless_formulas
     @lru_cache(maxsize=256)  # noqa: B019 (Kinds live as long as the process.)
     def _transform(self, x: Layout, axes: Shape, given: Lengths, norm: Any) -> Transform:
         """The last of the axes is the real one."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
+from pmat._ir.formulas import unless_formulas
 from pmat._ir.kernels import Fourier, Transform
 from pmat._ir.layout import Layout
 from pmat._ops.composing import delivered, destination
@@ -51,6 +52,7 @@ def transformed(name: str, x: PMAT, transform: Transform, target: PMAT | None) -
     return _run(name, x, last, target)
 
 
+@unless_formulas
 @lru_cache(maxsize=256)
 def _passes(transform: Transform) -> tuple[Transform, ...]:
     axes, lengths = transform.axes, transform.lengths

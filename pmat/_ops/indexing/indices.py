@@ -10,6 +10,7 @@ import numpy as np
 
 from pmat._ir import dtypes
 from pmat._ir.dtypes import HostArray
+from pmat._ir.formulas import unless_formulas
 from pmat._ir.kernels import Launch
 from pmat._ir.layout import Layout, Shape, broadcast_shape
 from pmat._ir.program import LineFunction
@@ -111,6 +112,7 @@ def check_range(
         run_check(name, _checking(name, indices._layout, shape, axis, from_end, error), indices)
 
 
+@unless_formulas
 @lru_cache(maxsize=256)
 def _checking(name: str, layout: Layout, shape: Shape, axis: int, from_end: bool, error: type) -> Task:
     """Its target is the indices, so that a fused call runs it between their writer and their readers."""

@@ -53,8 +53,12 @@ class _Scatter(NamedOp):
         table, used = options.table, [each.dtype for each in operands]
         shape = indices.picked_shape(self.name, table, options.axis, chosen)
         given = values.shape
-        if options.update is REPLACE and set(given[: max(len(given) - len(shape), 0)]) == {1}:
-            given = given[len(given) - len(shape) :]  # An assignment drops leading axes of one element.
+        if (
+            options.update is REPLACE
+            and (extra := len(given) - len(shape)) > 0
+            and given[:extra] == (1,) * extra
+        ):
+            given = given[extra:]  # An assignment drops leading axes of one element.
         if broadcast_shape([given, shape]) != shape:
             raise ValueError(
                 f"{self.name}: the values have shape {values.shape}, but the indices pick {shape}"

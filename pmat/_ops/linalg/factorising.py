@@ -10,6 +10,7 @@ import numpy as np
 from pmat._autodiff import custom
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
+from pmat._ir.formulas import unless_formulas
 from pmat._ir.kernels import Factorisation
 from pmat._ir.layout import Layout, Shape, dense
 from pmat._ir.task import Task
@@ -160,6 +161,7 @@ def _along_one_axis(x: PMAT, stack: Shape) -> PMAT:
     return views.broadcast_to(x, stack + x.shape[-2:]).reshape(-1, *x.shape[-2:])
 
 
+@unless_formulas
 @lru_cache(maxsize=256)
 def _flattened(x: Layout, stack: Shape) -> Layout | None:
     shape = stack + x.shape[-2:]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmat._ir.dtypes import PYTHON_NUMBERS
+from pmat._ir.formulas import unless_formulas
 from pmat._ir.layout import Layout, Shape
 from pmat._ops import creation
 from pmat._ops.composing import along, common_shape, destination
@@ -99,6 +100,7 @@ def roll_into(name: str, result: PMAT, x: PMAT, steps: Shape) -> PMAT:
     return result
 
 
+@unless_formulas
 @lru_cache(maxsize=256)
 def _rolled_blocks(source: Layout, result: Layout, steps: Shape) -> list[tuple[Any, Any]]:
     """The layout and offset of each block, in the source and in the result."""

@@ -39,7 +39,7 @@ def flattened(axes: Iterable[Axis]) -> list[int]:
 
 
 def step_kind(stride: int) -> str:
-    return "pm::Step::" + {0: "none", 1: "unit"}.get(stride, "any")
+    return "pm::Step::" + ("unit" if stride == 1 else "any" if stride else "none")
 
 
 def cost_of(steps: Sequence[Step]) -> int:
@@ -145,7 +145,7 @@ def scatter(toolchain: Toolchain, work: Scatter) -> Launch:
     # With few updates, a loop over them would be over too soon.
     has_runs = slices.lie_together or slices.count < min(SHORT, first.extent)
     between = others if has_runs else slices.within
-    are_dense = {*slices.strides, *slices.updates[0].strides[2:]} == {1}
+    are_dense = all(stride == 1 for stride in (*slices.strides, *slices.updates[0].strides[2:]))
     steps = [step_kind(each) for each in (first.strides[:2] if has_runs else (1 if are_dense else 2, 1))]
     values = [type_name(each.dtype) for each in (work.table, work.picked)]
     alpha = type_name(work.scaling.dtype) if work.scaling else "void"

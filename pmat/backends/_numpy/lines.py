@@ -112,7 +112,7 @@ def _rows_as_one(walk: _Walk, sides: int) -> _Walk:
 
 
 def _call(kernel: str, work: LineWork, along: bool, strides: tuple[int, ...]) -> str:
-    is_dense = set(strides) == {1} or work.source.size == 1
+    is_dense = all(stride == 1 for stride in strides) or work.source.size == 1
     return template(kernel, *_render.line_types(work), along, step_kind(1 if is_dense else 2))
 
 
