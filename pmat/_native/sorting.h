@@ -1,4 +1,5 @@
-// Sorts by the function that NumPy would call, on pmat's threads: `_sort_values` of pmat/backends/_numpy/sorting.py.
+// Sorts by the function that NumPy would call, on pmat's threads: `_sort_values` and `_sort_indices` of
+// pmat/backends/_numpy/sorting.py.
 #pragma once
 
 #include "kernels.h"
@@ -10,7 +11,7 @@ typedef struct {
     void* workspace;
     npy_intp threads;
     PyArray_SortFunc* sort;
-    npy_intp itemsize, is_float, lines, tasks, rank;
+    npy_intp itemsize, kind, gives_indices, descending, lines, tasks, scratch_bytes, rank;  // The scratch is one task's.
     SortAxis along, kept[];
 } SortTable;
 
@@ -68,28 +69,72 @@ static void sort_around_zeros(PyArray_SortFunc* sort, char* line, npy_intp count
     }
 }
 
+// Writes integers that are in the order of the values, and tie where those do. NaN comes last either way.
+INLINE void find_keys(npy_uint64* keys, const char* line, const SortTable* table, npy_intp size) {
+    const npy_uint64 sign = (npy_uint64)1 << 63, infinity = (npy_uint64)(size == 8 ? 0x7FF0 : 0x7F80) << 48;
+    const npy_uint64 flipped = -table->descending ^ (table->kind == 'u' ? 0 : sign);
+    const npy_intp count = table->along.extent, step = table->along.strides[0] * size, is_float = table->kind == 'f';
+    for (npy_intp place = 0; place < count; ++place, line += step) {
+        const npy_uint64 bits = size == 8 ? *(const npy_uint64*)line : (npy_uint64)*(const npy_uint32*)line << 32;
+        const npy_uint64 magnitude = bits & ~sign, negative = -(bits >> 63);
+        if (is_float) keys[place] = magnitude > infinity ? NPY_MAX_UINT64 : ((magnitude ^ negative) - negative) ^ flipped;
+        else keys[place] = bits ^ flipped;
+    }
+}
+
+// Orders ascending indices by their keys, stably. It sorts words with the leading bits of a key above its index.
+static void sort_indices(PyArray_SortFunc* sort, const npy_uint64* keys, npy_uint64* order, npy_intp count) {
+    npy_uint64 least = keys[*order], most = least, is_sorted = 1;
+    for (npy_intp place = 1; place < count; ++place) {
+        is_sorted &= keys[order[place]] >= most;
+        least = Py_MIN(least, keys[order[place]]), most = Py_MAX(most, keys[order[place]]);
+    }
+    if (is_sorted) return;
+    const int index_bits = 64 - __builtin_clzll(order[count - 1]);
+    const int lost_bits = Py_MAX(index_bits - __builtin_clzll(most - least), 0);
+    for (npy_intp place = 0; place < count; ++place) order[place] |= (keys[order[place]] - least) >> lost_bits << index_bits;
+    sort(order, count, NULL);
+    const npy_uint64 mask = ((npy_uint64)1 << index_bits) - 1;
+    for (npy_intp first = 0, place = 0; place < count; ++place) {
+        const int ends_a_run = !lost_bits || place + 1 == count || (order[place] ^ order[place + 1]) > mask;
+        order[place] &= mask;
+        if (ends_a_run && place > first) sort_indices(sort, keys, order + first, place + 1 - first);
+        if (ends_a_run) first = place + 1;
+    }
+}
+
 static void sort_tasks(void* context, npy_int64 begin, npy_int64 end) {
     const SortCall* call = context;
     const SortTable* table = call->table;
     const SortAxis along = table->along;
-    const npy_intp size = table->itemsize, share = (table->lines + table->tasks - 1) / table->tasks;
+    const npy_intp size = table->itemsize, out_size = table->gives_indices ? 8 : size;
+    const npy_intp share = (table->lines + table->tasks - 1) / table->tasks;
+    char* const scratch = call->scratch + begin * table->scratch_bytes;
     for (npy_intp number = begin * share; number < Py_MIN(end * share, table->lines); ++number) {
         char *source = call->source, *out = call->out;
         for (npy_intp axis = 0, rest = number; axis < table->rank; rest /= table->kept[axis++].extent) {
             source += rest % table->kept[axis].extent * table->kept[axis].strides[0] * size;
-            out += rest % table->kept[axis].extent * table->kept[axis].strides[1] * size;
+            out += rest % table->kept[axis].extent * table->kept[axis].strides[1] * out_size;
         }
-        char* const line = along.strides[1] == 1 ? out : call->scratch + begin * along.extent * size;
-        copy_line(line, 1, source, along.strides[0], along.extent, size);
-        if (table->is_float && has_negative_zero(line, along.extent, size))
-            sort_around_zeros(table->sort, line, along.extent, size);
-        else table->sort(line, along.extent, NULL);
-        copy_line(out, along.strides[1], line, 1, along.extent, size);
+        char* const line = along.strides[1] == 1 ? out : scratch;
+        if (table->gives_indices) {
+            npy_uint64 *order = (npy_uint64*)line, *keys = (npy_uint64*)(scratch + table->scratch_bytes) - along.extent;
+            if (size == 8) find_keys(keys, source, table, 8);
+            else find_keys(keys, source, table, 4);
+            for (npy_intp place = 0; place < along.extent; ++place) order[place] = place;
+            sort_indices(table->sort, keys, order, along.extent);
+        } else {
+            copy_line(line, 1, source, along.strides[0], along.extent, size);
+            if (table->kind == 'f' && has_negative_zero(line, along.extent, size))
+                sort_around_zeros(table->sort, line, along.extent, size);
+            else table->sort(line, along.extent, NULL);
+        }
+        copy_line(out, along.strides[1], line, 1, along.extent, out_size);
     }
 }
 
-// A kernel. Its words are the target, the source, and a line of scratch for each task unless the target's are dense.
-// A line of floats has at least 16 bytes.
+// A kernel. Its words are the target, the source, and each task's scratch: a line unless the target's are dense, and
+// for indices one of keys. A line of floats has at least 16 bytes.
 static void sort_lines(const void* fixed, const void* words) {
     const SortTable* table = fixed;
     char* const* given = words;

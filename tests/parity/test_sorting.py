@@ -110,6 +110,21 @@ def test_the_host_sorts_short_lines_by_counting(dtype):
                 assert_same_bits(matrix, values)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "float32", "float64"])
+def test_threads_share_out_the_lines_of_an_order(dtype):
+    x = awkward((3, 41, 67), dtype)
+    for axis, descending in [(1, False), (2, False), (2, True)]:
+        expected = stable_order(x, axis, descending)
+        with paths.entered(paths.COMPILED):
+            matrix = PMAT(x)
+            for target in (
+                None,
+                pmat.empty(x.shape, int)[:, ::-1, ::-1],
+                matrix if dtype == "int64" else None,
+            ):
+                assert_same_bits(pmat.argsort(matrix, axis, descending=descending, target=target), expected)
+
+
 @pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
 def test_threads_share_out_the_lines_of_a_sort(dtype):
     x = awkward((3, 41, 67), dtype)

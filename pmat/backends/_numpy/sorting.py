@@ -92,8 +92,10 @@ def has_kernel(work: Sort) -> bool:
 def _numpys_function(work: Sort) -> int:
     """For work that has no kernel, the address of a sort that the extension can call, or 0."""
     dtype = work.source.dtype
-    is_usual = not (work.descending or work.gives_indices) and dtype.kind != "c" and dtype.itemsize > 1
-    return extension.sort_function(dtype) if extension and is_usual else 0
+    is_usual = dtype.itemsize > 2 if work.gives_indices else dtype.itemsize > 1 and not work.descending
+    if not (extension and is_usual) or dtype.kind == "c":
+        return 0
+    return extension.sort_function(dtypes.UINT64 if work.gives_indices else dtype)  # type: ignore[no-any-return]
 
 
 def runs_without_python(work: Sort) -> bool:
@@ -117,10 +119,10 @@ def sort(toolchain: Toolchain, work: Sort) -> Launch:
     if not has_kernel(work):
         if work.source.dtype.kind == "c":
             return _by_blocks(work, _sort_complex)
-        if work.gives_indices:
-            return _by_blocks(work, _sort_indices)
         if function := _numpys_function(work):
             return _on_the_pool(toolchain, work, lines, function)
+        if work.gives_indices:
+            return _by_blocks(work, _sort_indices)
         return _by_blocks(work, _sort_values, _BLOCK if lines.run_along_memory else size)
     cost = _WORTH_OF_A_SELECTION * size
     tasks = min(threads_for(toolchain, cost), lines.count)
@@ -144,14 +146,15 @@ def sort(toolchain: Toolchain, work: Sort) -> Launch:
 
 
 def _on_the_pool(toolchain: Toolchain, work: Sort, lines: _geometry.Lines, function: int) -> Launch:
-    """`_sort_values` with no Python, by pmat/_native/sorting.h."""
+    """`_sort_values` or `_sort_indices` with no Python, by pmat/_native/sorting.h."""
     dtype, is_dense = work.source.dtype, work.out.strides[work.axis] == 1
     cost = (_WORTH_OF_A_SORT if is_dense else _WORTH_OF_A_CROSSED_SORT) * work.source.size
-    tasks = lines.count if is_dense else min(threads_for(toolchain, cost), lines.count)
-    table = [function, dtype.itemsize, dtype.kind == "f", lines.count, tasks, len(lines.kept)]
-    table += flattened(lines.reduced + lines.kept)
-    scratch = 0 if is_dense else tasks * lines.length * dtype.itemsize
-    return launcher(toolchain, extension.SORT, cost, table, work.operands, scratch)
+    spare_lines = work.gives_indices + (not is_dense)
+    tasks = min(threads_for(toolchain, cost), lines.count) if spare_lines else lines.count
+    scratch = spare_lines * lines.length * work.out.dtype.itemsize
+    table = [function, dtype.itemsize, ord(dtype.kind), work.gives_indices, work.descending]
+    table += [lines.count, tasks, scratch, len(lines.kept), *flattened(lines.reduced + lines.kept)]
+    return launcher(toolchain, extension.SORT, cost, table, work.operands, tasks * scratch)
 
 
 def _sort_values(work: Sort, out: HostArray, source: HostArray) -> None:
