@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from pmat import config
 from pmat._ir import dtypes
 from pmat._ir.dtypes import DType
 from pmat._ir.formulas import as_int
-from pmat._ir.kernels import Launch, Map
+from pmat._ir.kernels import Map
 from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Positions, Program, Step
 from pmat._ir.task import Task
@@ -308,7 +309,10 @@ def arange(
     if result.size:
         if result.dtype.kind in "iu" and isinstance(start, int):
             check = dtypes.scalar_converter("arange", int, result.dtype)
-            check(start), check(start + (count - 1) * step)
+            limits = np.iinfo(result.dtype)
+            for end in (start, start + (count - 1) * step):
+                if not limits.min <= end <= limits.max:  # A formula can be compared, but not converted.
+                    check(end)
             # Arithmetic modulo 2**64 is exact for values that fit, whatever their signs.
             work, start, step = dtypes.UINT64, start % 2**64, step % 2**64
         fill_evenly("arange", result, work, start, step)
@@ -334,24 +338,25 @@ def _counting(out: Layout) -> Task:
 
 def fill_evenly(name: str, result: PMAT, dtype: DType, start: Any, step: Any) -> PMAT:
     """Set `result[i]` to `start + i * step`, computed in `dtype`. Each is a number or a matrix."""
-    return apply(_EvenSteps(name), (start, step), result, False, (result._layout, dtype))
+    return apply(_EvenSteps(name), (start, step, 0), result, False, (result._layout, dtype))
 
 
 class _EvenSteps(NamedOp):
+    """Its third operand only fills the place of the positions."""
+
     def derivative(self, g: PMAT, place: int) -> PMAT:
         return g * arange(len(g), dtype=g.dtype, typ=g.typ)[:, *[None] * (g.ndim - 1)] if place else g
 
     def infer(self, operands: Sequence[Any], options: tuple[Layout, DType]) -> Result:
         out, dtype = options
-        return Result(out.shape, out.dtype, out.order, (dtype, dtype))
+        return Result(out.shape, out.dtype, out.order, (dtype, dtype, dtypes.INT64))
 
-    def prepare(self, operands: Sequence[Any], options: object, result: Result, out: Layout) -> Launch:
-        inputs = [*operands, Positions(out.shape, (1, *[0] * len(out.shape[1:])))]
+    def prepare(self, operands: Sequence[Any], options: object, result: Result, out: Layout) -> Map:
+        inputs = [*operands[:2], Positions(out.shape, (1, *[0] * len(out.shape[1:])))]
         dtype = result.operand_dtypes[0]
         step = Step(binary.ADD_MULT.form_for(dtype), (0, 2, 1), (dtype,) * 3, dtype)
         program = Program(tuple(each.dtype for each in inputs), (step,), out.dtype)
-        launch = out.backend.prepare(Map(program, inputs, out))
-        return lambda data, start, step: launch(data, start, step, 0)
+        return Map(program, inputs, out)
 
 
 @shortcut

@@ -43,7 +43,7 @@ CALLS = [
     *("v[k:-3]", "v[::-1][: k // 2]", "x[k]", "v[:count]", "x.reshape(-1)", "pmat.zeros((k, 4))"),
     *("v * array", "v + k / 7", "np.concatenate([v, array])", "np.delete(v, k)", "np.linalg.norm(v)"),
     *("v.__setitem__(slice(k), k / 7) or v", "x[:, :2].T"),
-    *("np.compress(v > 0.5, v)", "pmat.arange(k, dtype=int)"),
+    *("np.compress(v > 0.5, v)", "pmat.arange(k, dtype=int)", "np.arange(1, k, like=v)", "v.argsort()"),
 ]
 
 
@@ -94,6 +94,17 @@ def test_new_sizes_run_no_python_and_give_the_same_bits(code):
         assert (result.mat.strides, result.mat.flags.fnc) == (wanted.mat.strides, wanted.mat.flags.fnc)
         assert result._held.flags.c_contiguous == wanted._held.flags.c_contiguous
         assert_same_bits(result.to_numpy(), wanted.to_numpy())
+
+
+def test_lapack_is_not_planned_for_a_new_size_and_still_finds_a_failure():
+    rng = np.random.default_rng(0)
+    for side in range(20, 50):
+        a, b = rng.random((side, side)), rng.random(side)
+        functions, x = python_run_by(partial(np.linalg.solve, pmat.PMAT(a), pmat.PMAT(b)))
+        assert_same_bits(x.to_numpy(), np.linalg.solve(a, b))
+    assert functions == {"_by_ufunc", "check"}
+    with pytest.raises(np.linalg.LinAlgError, match=r"^solve: Singular matrix"):
+        np.linalg.solve(pmat.ones((50, 50)), pmat.ones(50))
 
 
 def test_a_function_that_needs_the_value_of_a_size_still_needs_no_plans():

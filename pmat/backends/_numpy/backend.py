@@ -265,7 +265,8 @@ class NumpyBackend(Backend):
     def _for_new_sizes(self, toolchain: Toolchain, work: Work) -> Launch | None:
         """The kernel that `prepare` would end up with. Small work runs on NumPy until it has earned that."""
         if not (isinstance(work, _ALWAYS_ALIKE) or _gains_by_a_kernel(work) or self._is_large(work)):
-            return self._plain(work) if isinstance(work, ir.Matmul) else partial(self._run_plain, work)
+            takes_formulas = isinstance(work, ir.Matmul | ir.Factorisation)
+            return self._plain(work) if takes_formulas else partial(self._run_plain, work)
         try:
             return self._plan(toolchain.loops_alone if self._waits else self._never_waiting(toolchain), work)
         except by_loops.NotBuiltError as missing:

@@ -6,12 +6,13 @@ import contextvars
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pmat._ir.dtypes import HostArray, quietly
 from pmat._ir.kernels import Factorisation, Launch
+from pmat._ir.layout import Shape
 from pmat.backends import _blocked, _factorising
 from pmat.backends._numpy import internals
 from pmat.backends._numpy.launching import launcher
@@ -49,15 +50,31 @@ def compiled(toolchain: Toolchain, work: Factorisation) -> Launch:
     return launcher(toolchain, kernel, _factorising.tasks(work) * steps, table, work.operands)
 
 
+class _Job(NamedTuple):
+    """A factorisation but for its sizes. A general script passes those to the launch, and plans nothing."""
+
+    method: str
+    rcond: float
+    needs_finite: bool
+    inputs: int
+    is_full: bool
+
+
 def by_lapack(work: Factorisation) -> Launch:
     """By NumPy's ufunc for the job if it has one, and else by its public functions."""
+    job = _Job(work.method, work.rcond, work.needs_finite, len(work.inputs), _is_full(work))
+    shapes = tuple(each.shape for each in work.operands)
     (name, axes), ufuncs = _ufunc_for(work), internals.lapack_ufuncs()
-    launch, ufunc = _by_functions(work), getattr(ufuncs, name, None)
+    ufunc = getattr(ufuncs, name, None)
     if ufunc and work.method == "lstsq":
         ufunc = partial(_least_squares, ufunc, work.rcond)
     if ufunc and work.method == "qr":
         ufunc = (reflect := getattr(ufuncs, "qr_r_raw", None)) and partial(_qr, reflect, ufunc)
-    return partial(quietly, _by_ufunc(work, ufunc, axes, launch) if ufunc else launch)
+    if not ufunc:
+        return partial(quietly, _by_functions, job, shapes)
+    places = (1, 3, 2, 4) if name.startswith("svd_") else range(1, len(shapes))  # U comes first.
+    forms = tuple((*shapes[0], *shapes[at][3 - n :]) for at, n in zip(places, axes, strict=True))
+    return partial(quietly, _by_ufunc, job, shapes, ufunc, places, forms)
 
 
 def _ufunc_for(work: Factorisation) -> tuple[str, tuple[int, ...]]:
@@ -98,53 +115,50 @@ def _residuals(a: HostArray, b: HostArray, x: HostArray) -> Any:
 
 
 def _by_ufunc(
-    work: Factorisation, ufunc: Callable[..., Any], axes: Sequence[int], otherwise: Launch
-) -> Launch:
-    """It leaves to `otherwise` any stack with a matrix that may have failed."""
-    needs_finite, is_cholesky, layouts = work.needs_finite, work.method == "cholesky", work.operands[1:]
-    places = [0, 2, 1, 3] if work.method == "svd" and work.results[1:] else range(len(axes))  # U comes first.
-    forms = [
-        (at, (work.failures.size, *layouts[at].shape[3 - n :])) for at, n in zip(places, axes, strict=True)
-    ]
-
-    def succeeds(data: Sequence[HostArray]) -> bool:
-        if needs_finite and np.count_nonzero(np.isfinite(data[0])) < data[0].size:
-            return False
+    job: _Job,
+    shapes: Sequence[Shape],
+    ufunc: Callable[..., Any],
+    places: Sequence[int],
+    forms: Sequence[Shape],
+    *data: HostArray,
+) -> None:
+    """It leaves to the public functions any stack with a matrix that may have failed."""
+    if not job.needs_finite or np.count_nonzero(np.isfinite(data[1])) == data[1].size:
         try:
-            result = _STRICT.copy().run(ufunc, *[data[place].reshape(shape) for place, shape in forms])
+            result = _STRICT.copy().run(ufunc, *map(np.ndarray.reshape, map(data.__getitem__, places), forms))
         except FloatingPointError:
-            return False
-        return not (is_cholesky and np.count_nonzero(np.isnan(result[:, -1, -1])))
-
-    return lambda failures, *data: failures.fill(0) if succeeds(data) else otherwise(failures, *data)
-
-
-def _by_functions(work: Factorisation) -> Launch:
-    shapes, count = [each.shape for each in work.operands], len(work.inputs)
-
-    def run(failures: HostArray, *stacks: HostArray) -> None:
-        is_refused = work.needs_finite and not _is_finite(stacks[0], work.method == "eigh")
-        try:
-            if is_refused:
-                raise np.linalg.LinAlgError
-            for out, values in zip(stacks[count:], _results(work, *stacks[:count]), strict=False):
-                out[...] = values.reshape(out.shape)
-        except np.linalg.LinAlgError:  # It does not say where, so each half is tried by itself.
-            failures[...] = 1 + is_refused
-            half = len(failures) // 2
-            for part in (slice(half), slice(half, None)) if half else ():
-                run(failures[part], *(stack[part] for stack in stacks))
-        else:  # OpenBLAS takes a NaN for a positive pivot.
-            failures[...] = work.method == "cholesky" and np.isnan(stacks[1][:, -1, -1])
-
-    form = partial(_root, work.rcond) if work.method == "root" else run
-    return lambda *data: form(*map(np.ndarray.reshape, data, shapes))
+            pass
+        else:
+            if job.method != "cholesky" or not np.count_nonzero(np.isnan(result[:, -1, -1])):
+                return data[0].fill(0)
+    return _by_functions(job, shapes, *data)
 
 
-def _root(rcond: float, failures: HostArray, a: HostArray, root: HostArray, rest: HostArray) -> None:
+def _by_functions(job: _Job, shapes: Sequence[Shape], *data: HostArray) -> None:
+    (_root if job.method == "root" else _by_halves)(job, *map(np.ndarray.reshape, data, shapes))
+
+
+def _by_halves(job: _Job, failures: HostArray, *stacks: HostArray) -> None:
+    inputs, results = stacks[: job.inputs], stacks[job.inputs :]
+    is_refused = job.needs_finite and not _is_finite(stacks[0], job.method == "eigh")
+    try:
+        if is_refused:
+            raise np.linalg.LinAlgError
+        for out, values in zip(results, _results(job, results, *inputs), strict=False):
+            out[...] = values.reshape(out.shape)
+    except np.linalg.LinAlgError:  # It does not say where, so each half is tried by itself.
+        failures[...] = 1 + is_refused
+        half = len(failures) // 2
+        for part in (slice(half), slice(half, None)) if half else ():
+            _by_halves(job, failures[part], *(stack[part] for stack in stacks))
+    else:  # OpenBLAS takes a NaN for a positive pivot.
+        failures[...] = job.method == "cholesky" and np.isnan(stacks[1][:, -1, -1])
+
+
+def _root(job: _Job, failures: HostArray, a: HostArray, root: HostArray, rest: HostArray) -> None:
     """`pm::Root`, to the same bits."""
     rest[...], matrices, diagonal = a, np.arange(len(a)), rest.diagonal(0, 1, 2)
-    allowed = diagonal.max(1, initial=0) * rcond
+    allowed = diagonal.max(1, initial=0) * job.rcond
     for row in root.swapaxes(0, 1):
         best = diagonal.argmax(1)
         pivot = np.where(diagonal[matrices, best] > 0, diagonal[matrices, best], 0)[:, None]
@@ -163,9 +177,9 @@ def _is_full(work: Factorisation) -> bool:
     return any(basis.shape[1:] == (side, side) for basis in work.results[1:])
 
 
-def _results(work: Factorisation, a: HostArray, b: Any = None) -> Sequence[Any]:
-    wants_all = len(work.results) > 1
-    match work.method:
+def _results(job: _Job, outs: Sequence[HostArray], a: HostArray, b: Any = None) -> Sequence[Any]:
+    wants_all = len(outs) > 1
+    match job.method:
         case "solve":
             return [np.linalg.inv(a) if b is None else np.linalg.solve(a, b)]
         case "substitute":
@@ -175,7 +189,7 @@ def _results(work: Factorisation, a: HostArray, b: Any = None) -> Sequence[Any]:
         case "det":
             return np.linalg.slogdet(a) if wants_all else [np.linalg.det(a)]
         case "qr" if wants_all:
-            return np.linalg.qr(a, "complete" if _is_full(work) else "reduced")[::-1]
+            return np.linalg.qr(a, "complete" if job.is_full else "reduced")[::-1]
         case "qr":
             return [np.linalg.qr(a, "r")]
         case "eigh":
@@ -183,12 +197,12 @@ def _results(work: Factorisation, a: HostArray, b: Any = None) -> Sequence[Any]:
         case "eig":
             return np.linalg.eig(a) if wants_all else [np.linalg.eigvals(a)]
         case "svd" if wants_all:
-            u, s, vh = np.linalg.svd(a, _is_full(work))
+            u, s, vh = np.linalg.svd(a, job.is_full)
             return s, u, vh
         case "svd":
             return [np.linalg.svdvals(a)]
-    x, residuals, rank, s = np.linalg.lstsq(a[0], b[0], work.rcond)
-    if not residuals.size and work.results[1].size:
+    x, residuals, rank, s = np.linalg.lstsq(a[0], b[0], job.rcond)
+    if not residuals.size and outs[1].size:
         residuals = _residuals(a[0], b[0], x)
     return x, residuals, rank, s
 
