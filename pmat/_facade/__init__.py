@@ -40,6 +40,12 @@ _item = extension.item if extension else partial(dtypes.quietly, np.ndarray.item
 _converted = shortcut(blind(copying.converted))
 
 
+@shortcut
+@blind
+def _copy_of(data: Any) -> PMAT:
+    return copying.converted("PMAT", data, None, None, True)
+
+
 class PMAT(Operators):
     """A strided N-dimensional matrix on the host or on a GPU.
 
@@ -775,7 +781,7 @@ class PMAT(Operators):
         # pandas lists an array-like and then hashes its elements, as in `isin`.
         if workarounds.is_iterated_on_the_host() and self.ndim:
             return iter(np.asarray(self))
-        return (self[index] for index in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     # Ops
 
@@ -921,4 +927,4 @@ class PMAT(Operators):
 
 Matrix._facade = PMAT
 if extension:
-    extension.connect_facade(PMAT, PMAT.__getitem__, PMAT.__setitem__)
+    extension.connect_facade(PMAT, PMAT.__getitem__, PMAT.__setitem__, _copy_of)

@@ -3,14 +3,18 @@
 
 #include "call_keys.h"
 #include "numbers.h"
+#include "script.h"
 
-// The fields of `_Direct`, and its kinds. All but the last two are *answers*, which touch no element.
+// The fields of `_Direct`, and its kinds. Those before `LOADS` are *answers*, which touch no element.
 enum { DIRECT_KIND, DIRECT_CALL, DIRECT_CONSTANT, DIRECT_FIELDS };
-enum { GIVES_CONSTANT, FINDS_APART, GIVES_ITSELF, GIVES_VIEW, LOADS, STORES };
+enum { GIVES_CONSTANT, FINDS_APART, GIVES_ITSELF, GIVES_VIEW, LOADS, STORES, MOVES, LAUNCHES };
+// The fields of `_Launch`.
+enum { LAUNCH_ALLOCATE, LAUNCH_LAYOUT, LAUNCH_PLACES, LAUNCH_CONVERT, LAUNCH_SCALAR, LAUNCH_FAIL };
 
 static inline int is_direct(PyObject* script) { return PyTuple_GET_SIZE(script) == DIRECT_FIELDS; }
 static inline int kind_of(PyObject* direct) { return count_in(FIELD(direct, DIRECT_KIND)); }
 static inline int is_answer(PyObject* script) { return is_direct(script) && kind_of(script) < LOADS; }
+static inline int serves_any_settings(PyObject* script) { return is_direct(script) && kind_of(script) < LAUNCHES; }
 
 // `offset` is the subscript's, or NULL.
 INLINE PyObject* take_view(PyObject* direct, PyObject* data, const Py_ssize_t* offset) {
@@ -35,9 +39,41 @@ INLINE Outcome answer(PyObject* direct, PyObject* const* matrices, const Py_ssiz
     return *result = Py_NewRef(FIELD(direct, DIRECT_CONSTANT)), FINE;
 }
 
-INLINE Outcome touch_element(const Key* key, PyObject* direct, PyObject** result) {
-    if (kind_of(direct) == LOADS)
-        return (*result = number_at((PyArrayObject*)SLOT(key->matrices[0], gate.data), key->offset)) ? FINE : FAILED;
+static PyObject* launch_into_new(const Key* key, PyObject* direct) {
+    PyObject *parts = FIELD(Py_NewRef(direct), DIRECT_CONSTANT), *places = FIELD(parts, LAUNCH_PLACES);
+    PyObject *convert = FIELD(parts, LAUNCH_CONVERT), *scalar = FIELD(parts, LAUNCH_SCALAR);
+    scalar = convert == Py_None ? Py_NewRef(scalar) : call_quickly(convert, key->numbers, 1);
+    PyObject *out = scalar ? call_quickly(FIELD(parts, LAUNCH_ALLOCATE), NULL, 0) : NULL, *returned = NULL;
+    if (out) {
+        ++*gate.allocations;
+        const int count = 1 + PyBytes_GET_SIZE(places);
+        PyObject* values[count];
+        values[0] = out;
+        for (int at = 1; at < count; ++at) {
+            const int place = PyBytes_AS_STRING(places)[at - 1];
+            values[at] = Py_NewRef(place < key->matrix_count ? data_of(key->matrices[place]) : scalar);
+        }
+        returned = call_quickly(FIELD(direct, DIRECT_CALL), values, count);
+        for (int at = 1; at < count; ++at) Py_DECREF(values[at]);
+    }
+    PyObject* result = returned ? wrap(out, FIELD(parts, LAUNCH_LAYOUT)) : NULL;
+    if (!result) fail_at(FIELD(parts, LAUNCH_FAIL), !!scalar + !!out);
+    Py_XDECREF(returned);
+    Py_XDECREF(out);
+    Py_XDECREF(scalar);
+    Py_DECREF(direct);
+    return result;
+}
+
+// For the kinds that are no answers.
+INLINE Outcome act(const Key* key, PyObject* direct, PyObject** result) {
+    if (kind_of(direct) == LAUNCHES) return outcome_of(*result = launch_into_new(key, direct));
+    PyArrayObject* array = (PyArrayObject*)SLOT(key->matrices[0], gate.data);
+    if (kind_of(direct) == LOADS) return (*result = number_at(array, key->offset)) ? FINE : FAILED;
+    if (kind_of(direct) == MOVES) {
+        memmove(PyArray_BYTES(array) + key->offset, ((Array*)data_of(key->matrices[1]))->data, PyArray_ITEMSIZE(array));
+        return *result = Py_NewRef(Py_None), FINE;
+    }
 
     // A number that does not fit is left to the function, which says so.
     PyObject* convert = Py_NewRef(FIELD(direct, DIRECT_CALL));

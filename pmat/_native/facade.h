@@ -5,30 +5,81 @@
 #include "shortcuts.h"
 
 static struct {
-    PyObject *getitem, *setitem;  // Shortcuts.
-    Py_ssize_t getter;            // The offset of a property's `fget`.
+    PyObject *getitem, *setitem, *copy;  // Shortcuts.
+    Py_ssize_t getter;                   // The offset of a property's `fget`.
 } facade;
 
-static PyObject* get_item(PyObject* x, PyObject* subscript) {
-    return call_by_key((Shortcut*)facade.getitem, SUBSCRIPT, (PyObject*[]){x, subscript}, 2, NULL);
+// The slots that these stand in for.
+static struct { objobjargproc set_item; lenfunc length; initproc initialise; } pythons;
+
+// An `int`, or an int64 that is NumPy's scalar or a matrix of rank 0 on the host.
+static int read_index(PyObject* item, Py_ssize_t* index) {
+    if (!Py_IS_TYPE(item, facade_type))
+        return (PyLong_CheckExact(item) || PyArray_IsScalar(item, Int64)) && read_integer(item, index);
+    PyArrayObject* data = (PyArrayObject*)SLOT(item, gate.data);
+    if (!data || !PyArray_CheckExact(data) || PyArray_NDIM(data) || PyArray_TYPE(data) != NPY_INT64) return 0;
+    return *index = *(npy_int64*)PyArray_DATA(data), 1;
 }
 
-static objobjargproc pythons_set_item;
+// A list of indices goes on as the array that NumPy would make of it, for which one script serves any values.
+NOT_INLINE PyObject* call_with_list(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
+    npy_intp length = PyList_GET_SIZE(given[1]), read = 0;
+    PyObject* array = length && check_eager() == FINE ? PyArray_SimpleNew(1, &length, NPY_INTP) : Py_NewRef(Py_None);
+    if (!array) return NULL;
+    npy_intp* indices = array == Py_None ? NULL : PyArray_DATA((PyArrayObject*)array);
+    while (indices && read < length && read_index(PyList_GET_ITEM(given[1], read), indices + read)) ++read;
+    if (indices && read == length) given[1] = array;
+    PyObject* result = call_anew((Shortcut*)shortcut, given, count, NULL);
+    Py_DECREF(array);
+    return result;
+}
+
+INLINE PyObject* call_with_subscript(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
+    if (PyList_CheckExact(given[1])) return call_with_list(shortcut, given, count);
+    return call_by_key((Shortcut*)shortcut, SUBSCRIPT, given, count, NULL);
+}
+
+static PyObject* get_item(PyObject* x, PyObject* subscript) {
+    return call_with_subscript(facade.getitem, (PyObject*[]){x, subscript}, 2);
+}
 
 static int set_item(PyObject* x, PyObject* subscript, PyObject* value) {
-    if (!value) return pythons_set_item(x, subscript, value);
-    PyObject* result = call_by_key((Shortcut*)facade.setitem, SUBSCRIPT, (PyObject*[]){x, subscript, value}, 3, NULL);
+    if (!value) return pythons.set_item(x, subscript, value);
+    PyObject* result = call_with_subscript(facade.setitem, (PyObject*[]){x, subscript, value}, 3);
     Py_XDECREF(result);
     return result ? 0 : -1;
 }
 
-// connect_facade(PMAT, its `__getitem__`, its `__setitem__`)
+static Py_ssize_t get_length(PyObject* x) {
+    PyObject *layout = SLOT(x, gate.layout), *shape = layout ? SLOT(layout, layout_slots.shape) : NULL;
+    const int is_usual = shape && PyTuple_GET_SIZE(shape) && PyLong_CheckExact(FIELD(shape, 0));
+    return is_usual ? count_in(FIELD(shape, 0)) : pythons.length(x);
+}
+
+// The twin of `__init__`, for data alone.
+static int initialise(PyObject* x, PyObject* arguments, PyObject* keywords) {
+    if (keywords || PyTuple_GET_SIZE(arguments) != 1 || SLOT(x, gate.layout) || check_eager() != FINE)
+        return pythons.initialise(x, arguments, keywords);
+    PyObject* copy = call_shortcut(facade.copy, &FIELD(arguments, 0), 1, NULL);
+    if (!copy) return -1;
+    Py_XSETREF(SLOT(x, gate.name), Py_NewRef(Py_None));
+    Py_XSETREF(SLOT(x, gate.data), Py_NewRef(SLOT(copy, gate.data)));
+    Py_XSETREF(SLOT(x, gate.layout), Py_NewRef(SLOT(copy, gate.layout)));
+    Py_DECREF(copy);
+    return 0;
+}
+
+// connect_facade(PMAT, its `__getitem__`, its `__setitem__`, `_copy_of`)
 static PyObject* connect_facade(PyObject* module, PyObject* arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyType_Type, &facade_type, &shortcut_type, &facade.getitem,
-                          &shortcut_type, &facade.setitem)) {
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O!", &PyType_Type, &facade_type, &shortcut_type, &facade.getitem,
+                          &shortcut_type, &facade.setitem, &shortcut_type, &facade.copy)) {
         return NULL;
     }
-    pythons_set_item = facade_type->tp_as_mapping->mp_ass_subscript;
+    pythons.set_item = facade_type->tp_as_mapping->mp_ass_subscript;
+    pythons.length = facade_type->tp_as_sequence->sq_length;
+    pythons.initialise = facade_type->tp_init;
+    facade_type->tp_as_sequence->sq_length = get_length;
+    facade_type->tp_init = initialise;
     facade_type->tp_as_mapping->mp_subscript = get_item;
     facade_type->tp_as_mapping->mp_ass_subscript = set_item;
     facade_type->tp_dealloc = free_matrix;

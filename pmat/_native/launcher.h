@@ -29,7 +29,7 @@ static int fill_word(npy_uint64* word, PyObject* value, PyArray_Descr* dtype, np
     }
     if (Py_TYPE(value) == dtype->typeobj && PyDataType_ELSIZE(dtype) == sizeof *word)
         memcpy(word, &PyArrayScalar_VAL(value, UInt64), sizeof *word);
-    else if (Py_TYPE(value) == dtype->typeobj) PyArray_ScalarAsCtype(value, word);
+    else if (Py_TYPE(value) == dtype->typeobj) memcpy(word, &PyArrayScalar_VAL(value, UInt8), PyDataType_ELSIZE(dtype));
     else return PyArray_Pack(dtype, word, value);
     return 0;
 }

@@ -106,8 +106,6 @@ INLINE int read_bare(Bare* call, void* self, int manner, PyObject* const* given,
         call->function = given[PACKED_FUNCTION];
         given = &FIELD(arguments, 0), count = PyTuple_GET_SIZE(arguments);
         if (count && given[0] != x) return 0;
-    } else if (count != 1) {
-        return 0;  // Nearly all other calls of two compute, so they would look in vain.
     }
     if (keywords || (count != 1 && (count != 2 || given[0] == given[1]))) return 0;
     for (Py_ssize_t at = 0; at < count; ++at) {

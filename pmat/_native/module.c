@@ -2,6 +2,7 @@
 #include "module.h"
 
 #include "facade.h"
+#include "foreign.h"
 #include "fourier.h"
 #include "gate.h"
 #include "general.h"
@@ -26,6 +27,7 @@ static PyMethodDef functions[] = {
     {"connect", connect_gate, METH_VARARGS, NULL},
     {"connect_layouts", connect_layouts, METH_VARARGS, NULL},
     {"strided", AS_METHOD(strided), METH_FASTCALL, NULL},
+    {"share", AS_METHOD(share), METH_FASTCALL, NULL},
     {"forget_families", forget_families, METH_NOARGS, NULL},
     {"hold_signal", hold_signal, METH_O, NULL},
     {"end_rehearsal", end_rehearsal, METH_NOARGS, NULL},

@@ -26,7 +26,7 @@ typedef struct {
 static struct {
     PyObject* default_backend;  // The variable.
     Way ways[KEPT];
-    Recent recent[64];
+    Recent recent[256];
     // Making a script costs many calls, so one that has none is noted at ever longer intervals.
     struct { npy_uint32 hash; npy_uint16 left, interval; } waits[KEPT];
     size_t evictions;
@@ -51,7 +51,7 @@ static inline Way* first_way(const Key* key) { return table.ways + scrambled(key
 INLINE Way* find_way(const Key* key) {
     for (Way *way = first_way(key), *end = way + WAYS; way < end; ++way) {
         if (way->hash == key->hash && way->words && has_words(key, way->words) &&
-            (is_direct(way->script) || is_in_force(way->settings))) {
+            (serves_any_settings(way->script) || is_in_force(way->settings))) {
             return way;
         }
     }
@@ -59,7 +59,8 @@ INLINE Way* find_way(const Key* key) {
 }
 
 INLINE Recent* place_for(const Bare* call) {
-    return table.recent + (((npy_uintp)call->function ^ (npy_uintp)call->layout) >> 4) % Py_ARRAY_LENGTH(table.recent);
+    const npy_uintp hash = (npy_uintp)call->function + (npy_uintp)call->layout + 2 * (npy_uintp)call->last_layout;
+    return table.recent + (hash >> 4) % Py_ARRAY_LENGTH(table.recent);
 }
 
 // A library that gets an `ndarray` in place of a matrix gets the same constants as any other.

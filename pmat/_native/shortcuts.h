@@ -152,14 +152,15 @@ INLINE PyObject* call_by_key(Shortcut* self, int manner, PyObject* const* given,
         PyObject* script = way ? way->script : NULL;
         Bare bare;
         if (script && manner != SUBSCRIPT && read_bare(&bare, self, manner, given, count, keywords) &&
-            self->reuse == Py_None && (is_direct(script) || !ends_in_a_branch(script))) {
+            (self->reuse == Py_None || (is_too_small_to_reuse(given[0]) && is_too_small_to_reuse(given[count - 1]))) &&
+            (is_direct(script) || !ends_in_a_branch(script))) {
             keep_recent(&bare, way, manner == PROTOCOL);
         }
         if (script && is_answer(script)) {  // Neither a trace nor a tape has any part in it.
             outcome = answer(script, key.matrices, key.has_offset ? &key.offset : NULL, &result);
         } else if (check_eager() == FINE) {
             outcome = script && is_direct(script)
-                          ? touch_element(&key, script, &result)
+                          ? act(&key, script, &result)
                           : play_or_learn(self, &key, script, hash, given, count, keywords, &result);
         }
     }
@@ -169,13 +170,13 @@ INLINE PyObject* call_by_key(Shortcut* self, int manner, PyObject* const* given,
 // For a bare call that is among the recent.
 INLINE Outcome play_recent(const Recent* recent, PyObject* const* matrices, PyObject** result) {
     if (is_answer(recent->script)) return answer(recent->script, matrices, NULL, result);
-    if (check_eager() != FINE) return UNUSUAL;
+    if (check_eager() != FINE || !(serves_any_settings(recent->script) || is_in_force(recent->settings))) return UNUSUAL;
     Key key;
     start_key(&key, NULL, NULL);
     key.matrix_count = recent->last_layout ? 2 : 1;
     for (int at = 0; at < key.matrix_count; ++at) key.matrices[at] = matrices[at];
-    if (is_direct(recent->script)) return touch_element(&key, recent->script, result);
-    return is_in_force(recent->settings) ? play_shortcut(&key, recent->script, result, NULL) : UNUSUAL;
+    return is_direct(recent->script) ? act(&key, recent->script, result)
+                                     : play_shortcut(&key, recent->script, result, NULL);
 }
 
 // Neither is inlined, so that a call pays only for the registers and the stack that it needs.

@@ -28,6 +28,11 @@ static npy_intp unshared_bytes(PyObject* x) {
     return is_alone ? PyArray_NBYTES(data) : 0;
 }
 
+static inline int is_too_small_to_reuse(PyObject* x) {
+    PyArrayObject* data = (PyArrayObject*)SLOT(x, gate.data);
+    return !PyArray_CheckExact(data) || PyArray_NBYTES(data) < SMALLEST_REUSED;
+}
+
 // The interpreter hands an operator with such operands straight to the matrix.
 static int is_plain_operand(PyObject* x) {
     return Py_IS_TYPE(x, facade_type) || PyFloat_CheckExact(x) || PyLong_CheckExact(x) ||

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from pmat._ir import dtypes, memory
 from pmat._ir.dtypes import DType, HostArray
 from pmat._ir.failures import named_failures
 from pmat._ir.layout import Layout, Shape, dense, dense_strides, strided
+from pmat._native import extension
 from pmat._process import journal
 from pmat._runtime import dlpack, tracing, watching
 from pmat._runtime.matrix import PMAT, Matrix, wrap
@@ -43,6 +45,8 @@ def wrapped(name: str, data: Any, dtype: DType | None = None, *, must_share: boo
     """`data` where it lies. `dtype` is used only for data whose own dtype is unsupported or unsettled."""
     if isinstance(data, PMAT):
         return data
+    if type(data) is np.ndarray:
+        return _host_matrix(name, data, dtype, must_share)
     if dtype is None and not must_share and type(data) in dtypes.PYTHON_NUMBERS and not tracing.recording():
         number = np.array(data)
         if (native := dtypes.native_form(number.dtype)) is not None:
@@ -97,6 +101,9 @@ def from_dlpack(name: str, source: Any, *, must_share: bool) -> PMAT:
 
 
 def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: bool) -> PMAT:
+    backend = _selection.host()
+    if extension and (shared := extension.share(backend, array, SimpleNamespace(owner=array))) is not None:
+        return cast(PMAT, shared)
     source = array
     if dtype is not None and dtypes.native_form(array.dtype) is None and array.dtype.kind in "fcO":
         native = {"f": dtypes.FLOAT64, "c": dtypes.COMPLEX128}.get(array.dtype.kind, dtype)
@@ -114,7 +121,6 @@ def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: b
     elif not must_share and (tracing.active_trace() or watching.current()):
         array = array.copy("K")  # It will be read later, when the user's function may have changed it.
 
-    backend = _selection.host()
     layout = _shared_layout(backend, native, array.shape, array.strides, array.flags.writeable)
     matrix = wrap(backend.adopt(array, memory.host_address(array), layout), layout)
     if noted := journal.current():

@@ -217,7 +217,7 @@ def _adopted(name: str, operands: Sequence[Any], target: Matrix | None) -> list[
     adopted = list(operands)
     arrays: dict[int, Any] = {}
     for position, operand in enumerate(operands):
-        if isinstance(operand, Matrix) or (type(operand) is np.ndarray and operand.ndim):
+        if isinstance(operand, Matrix | list | tuple) or (type(operand) is np.ndarray and operand.ndim):
             arrays[position] = operand
         elif type(operand) not in _SCALARS:
             matrix = foreign.wrapped(name, operand)

@@ -21,7 +21,7 @@ import numpy as np
 from pmat._ir import dtypes
 from pmat._ir.failures import FAILURES, named_failure
 from pmat._ir.layout import Layout
-from pmat._ir.program import Program, Scalar
+from pmat._ir.program import Program
 from pmat._ir.script import Script, Step
 from pmat._ir.task import Task
 from pmat._native import extension
@@ -89,6 +89,24 @@ class _Kind(IntEnum):
     """Of one element on the host, as a Python number."""
     STORE = 5
     """Of the number into one element on the host. `call` converts it, unless it has the element's 8 bytes."""
+    MOVE = 6
+    """Of the second matrix's only element into one element of the first, on the host."""
+    LAUNCH = 7
+    """Of `call` into a new matrix, as `constant` says. It alone depends on the settings."""
+
+
+class _Launch(NamedTuple):
+    """pmat/_native/direct.h reads its fields by position."""
+
+    allocate: Callable[[], Any]
+    layout: Layout
+    places: bytes
+    """Of the operands among the matrices. The place after those is the scalar's."""
+    convert: Callable[[Any], Any] | None
+    """Makes the scalar of the number."""
+    scalar: Any
+    fail: Callable[[int, BaseException], NoReturn]
+    """Its steps are the conversion, the allocation and the launch."""
 
 
 class _Direct(NamedTuple):
@@ -139,7 +157,7 @@ class Journal:
         self._reads = reads
         self._read: Value | None = None
         self._store: Value | None = None
-        """A launch that only puts a scalar into one element."""
+        """A launch that only puts a value into one element."""
         self._constants: dict[Value, Any] = {}
         self._converted: dict[Value, tuple[Callable[[Any], Any], Value]] = {}
         """For a constant that comes from one of the numbers, the converter and that number."""
@@ -337,6 +355,8 @@ class Journal:
         steps = [*self._harmless, *self._steps]
         if not steps and result in self._constants:
             return _Direct(_Kind.CONSTANT, constant=self._constants[result])
+        if result.call is extension.wrap and (launch := self._as_one_launch(steps, result)):
+            return launch
         if (first := self._first) is None:
             return None
         if not steps:
@@ -352,6 +372,26 @@ class Journal:
             return _Direct(_Kind.APART, constant=self._constants[result]) if is_pair else None
         return self._on_one_element(first.dtype, steps, result)
 
+    def _as_one_launch(self, steps: list[Value], result: Value) -> _Direct | None:
+        (out, layout), given = result.arguments, self._given[: self._count]
+        if out.call is not extension.counted or steps[-3:-2] != [out] or self._readings:
+            return None
+        launch, operands = steps[-2], steps[-2].arguments[1:]
+        scalar, *others = [each for each in operands if each not in given] or [self._constant(None)]
+        is_converted = steps[:-3] == [scalar] and scalar in self._converted and len(self._numbers) == 1
+        is_constant = not steps[:-3] and scalar in self._constants
+        if [*launch.arguments[:1]] != [out] or others or not (is_converted or is_constant):
+            return None
+        parts = _Launch(
+            self._constants[out.arguments[0]],
+            self._constants[layout],
+            bytes([*given, scalar].index(each) for each in operands),
+            scalar.call,
+            self._constants.get(scalar),
+            partial(_fail, 1, [None, out.blame, launch.blame]),
+        )
+        return _Direct(_Kind.LAUNCH, launch.call, parts)
+
     def _on_one_element(self, dtype: dtypes.DType, steps: list[Value], result: Value) -> _Direct | None:
         data, offset = self._given[0], self._given[-1]
         if [*steps[0].arguments] == [offset, data]:  # The subscript's view.
@@ -361,6 +401,9 @@ class Journal:
         if steps[1:] != [self._store] or self._constants.get(result, result) is not None:
             return None
         scalar, store = steps
+        if scalar.call is extension.require_apart:
+            is_move = self._count == 2 and [*store.arguments] == [data, self._given[1]]
+            return _Direct(_Kind.MOVE) if is_move and dtype != dtypes.BOOL else None  # Bools are normalised.
         if scalar not in self._converted or len(self._numbers) != 1 or [*store.arguments] != [data, scalar]:
             return None
         [(number, _)] = self._numbers.values()
@@ -446,8 +489,7 @@ class Journal:
 
 
 def _only_stores(task: Task) -> bool:
-    is_copy = task.work == Program((task.out.dtype,), (), task.out.dtype)
-    return is_copy and task.out.size == 1 and isinstance(task.operands[0], Scalar)
+    return task.out.size == 1 and task.work == Program((task.out.dtype,), (), task.out.dtype)
 
 
 def _fail(harmless: int, blames: list[Any], number: int, error: BaseException) -> NoReturn:

@@ -116,12 +116,8 @@ def test_threads_share_out_the_lines_of_an_order(dtype):
     for axis, descending in [(1, False), (2, False), (2, True)]:
         expected = stable_order(x, axis, descending)
         with paths.entered(paths.COMPILED):
-            matrix = PMAT(x)
-            for target in (
-                None,
-                pmat.empty(x.shape, int)[:, ::-1, ::-1],
-                matrix if dtype == "int64" else None,
-            ):
+            matrix, backwards = PMAT(x), pmat.empty(x.shape, int)[:, ::-1, ::-1]
+            for target in (None, backwards, matrix if dtype == "int64" else None):
                 assert_same_bits(pmat.argsort(matrix, axis, descending=descending, target=target), expected)
 
 

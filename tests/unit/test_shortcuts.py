@@ -9,6 +9,7 @@ import sys
 import tracemalloc
 import warnings
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,8 +17,8 @@ import pytest
 import pmat
 from pmat import PMAT
 from pmat._ops.random import numpy_variates
-from pmat._runtime import gate, scripting, shortcuts
-from pmat._runtime.matrix import counts
+from pmat._runtime import foreign, gate, scripting, shortcuts
+from pmat._runtime.matrix import counts, owner
 from pmat.backends import _selection
 from pmat.backends._numpy import backend, warming
 from pmat.random import Generator
@@ -53,6 +54,7 @@ CALLS = [
     *("np.add(x, x, out=y, where=x > 0)", "pmat.tril(x, target=y)"),
     *("x.__iadd__(n)", "x.__imul__(x)", "x.fill(n)", "x.__setitem__(k, y[0])", "x.__setitem__((k, 1), n)"),
     *("x.__setitem__(k, x[k].__iadd__(y[1]))", "x.__setitem__(3, x[k])", "x.__setitem__((k, 0), y[1, 1])"),
+    *("x[[k, i[0]]]", "x + [1, 2, 3, 4]", "PMAT(x.T)", "PMAT(h)", "len(x)"),
 ]
 
 
@@ -75,7 +77,7 @@ def names_for(turn, convert):
         "h": np.eye(4) + turn,
         "h_i": rng.permutation(4),
     }
-    return {"np": np, "pmat": pmat, **numbers, **{key: convert(array) for key, array in arrays.items()}}
+    return {"np": np, "pmat": pmat, "PMAT": PMAT, **numbers, **{key: convert(x) for key, x in arrays.items()}}
 
 
 def outcome(code, names):
@@ -236,6 +238,45 @@ def test_an_element_is_stored_and_loaded_wherever_it_lies(path, dtype):
         return seen
 
     assert stored(lambda: None) == stored(shortcuts.forget)
+
+
+@pytest.mark.parametrize("path", [paths.PLAIN], indirect=True)
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+def test_an_element_is_moved_from_wherever_it_lies(path, dtype):
+    expected = np.arange(20).astype(dtype).reshape(4, 5)
+    x = PMAT(expected)
+    for turn in range(12):
+        for each in (x, expected):
+            each[turn % 4, -turn % 5] = each[::-1].T[turn % 5, turn % 3]
+            each[1, turn % 5] += each[0, 0]
+    assert_same_bits(x.to_numpy(), expected)
+    x[1, 1] = PMAT(np.int16(3))
+    assert x[1, 1].item() == 3
+
+
+def test_a_list_of_indices_is_read_as_numpy_reads_it():
+    x, two = pmat.arange(4.0), PMAT(2)
+    for key in ([two, -1], [np.int64(1)], [], [True, False] * 2, [[0], [two]], [1, PMAT(np.int8(3))]):
+        assert often(partial(x.__getitem__, key)).tolist() == x[key].tolist() == np.arange(4.0)[key].tolist()
+    for key, text in [([two, 4], "index 4 is out of range"), ([1, PMAT(1.0)], "holds integers or bools")]:
+        with pytest.raises(IndexError, match=text):
+            x[key] = 9
+    x[[two, 0]] = x[[0, two]]
+    assert x.tolist() == [2, 1, 0, 3]
+
+
+def test_an_array_is_shared_as_it_would_be_without_the_extension(monkeypatch):
+    def described(array):
+        x = pmat.asarray(array)
+        data = x._storage
+        return x._layout, data.strides, data.flags.num, data.ctypes.data, id(owner(data)), x[None][:0].shape
+
+    whole = np.arange(24.0).reshape(4, 6)
+    arrays = [whole, whole.T, whole[1:2], whole[:, :1], whole[:, None], whole[0, 0, ...], whole[::-1]]
+    arrays += [whole[:0], np.frombuffer(bytes(8), "int16"), whole.view(complex), whole.view(np.longlong)]
+    found = [*map(described, arrays)]
+    monkeypatch.setattr(foreign, "extension", None)
+    assert found == [*map(described, arrays)]
 
 
 def test_an_element_that_recurs_is_still_checked(path):
