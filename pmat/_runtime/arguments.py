@@ -76,11 +76,11 @@ def integers(name: str, role: str, values: Any) -> Shape:
     """One integer, or a sequence of them, as a tuple."""
     if type(values) is int:
         return (values,)
-    if type(values) is tuple and _PLAIN.issuperset(map(type, values)):
-        return values
+    if type(values) in (tuple, list) and _PLAIN.issuperset(map(type, values)):
+        return tuple(values)
     if isinstance(values, Matrix) and len(values._layout.shape) == 1:
         refuse_reading(name)
-        values = cast("PMAT", values).tolist()  # One wait, not one for each.
+        return integers(name, role, cast("PMAT", values).tolist())  # One wait, not one for each.
     if isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "shape", None) != ():
         return tuple(integer(name, role, value) for value in values)
     return (integer(name, role, values),)

@@ -336,7 +336,7 @@ class Journal:
 
     def script_for(self, result: Any, earlier: Script | None) -> tuple[Script | _Direct, bool] | None:
         """The script for this result, with the arms of the `earlier`, and whether it serves any numbers."""
-        wanted = self._read or self._rebuilt(result)
+        wanted = self._read or self._rebuilt(None if self._is_spoiled else result)
         is_sound = not self._is_spoiled and self._offset is None and self._arrays <= self._borrowed
         self.spoil()  # A thread that began meanwhile may have kept the context.
         if not is_sound:

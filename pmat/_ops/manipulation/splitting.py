@@ -1,7 +1,5 @@
 """Cutting a matrix into views along an axis."""
 
-import itertools
-
 import numpy as np
 
 from pmat._ops.composing import along
@@ -22,7 +20,8 @@ def array_split(x: PMAT, sections: Numbers, axis: int = 0) -> list[PMAT]:
             raise ValueError(f"split: the number of sections must be above 0, got {count}")
         length, longer = divmod(x.shape[axis], count)
         cuts = [part * length + min(part, longer) for part in range(1, count)]
-    return [along(x, axis, slice(*ends)) for ends in itertools.pairwise([0, *cuts, None])]
+    before = (slice(None),) * axis
+    return [x[(*before, part)] for part in map(slice, [0, *cuts], [*cuts, None])]
 
 
 @implements(np.split, np.vsplit)
