@@ -1,4 +1,4 @@
-"""The cost of sizes that keep changing, beside NumPy's. Run as `python -m benchmarks.new_sizes`."""
+"""The cost of changing sizes and single elements, beside NumPy's. Run as `python -m benchmarks.new_sizes`."""
 
 import argparse
 import itertools
@@ -115,7 +115,61 @@ def pursuit(convert: _Convert, turn: int) -> float:
     return total
 
 
-_PROGRAMS = decision_tree, population, history, events, rejection, pursuit
+def sorted_splits(convert: _Convert, turn: int) -> float:
+    """Splits 2,000 rows seven levels deep, each time at the best place in the order of any column."""
+    rng = np.random.default_rng(turn)
+    features = rng.normal(size=(2000 + turn, 6))
+
+    def grow(x: Any, y: Any, depth: int) -> float:
+        if depth == 0 or len(y) < 20:
+            return float(y.mean()) ** 2 * len(y)
+        best_gain, is_left = -math.inf, y
+        for column in x.T:
+            order, counts = column.argsort(), np.arange(1, len(y), like=y)
+            sums = np.cumsum(y[order])[:-1]
+            gains = sums**2 / counts + (y.sum() - sums) ** 2 / counts[::-1]
+            if gains[place := gains.argmax()] > best_gain + 1e-9:
+                best_gain, is_left = gains[place], column <= column[order[place]]
+        return grow(x[is_left], y[is_left], depth - 1) + grow(x[~is_left], y[~is_left], depth - 1)
+
+    values = (features[:, 0] * features[:, 1] > 0) + 0.1 * features[:, 2]
+    return grow(convert(features), convert(values), 7)
+
+
+def pivoting(convert: _Convert, turn: int) -> float:
+    """Gaussian elimination of three matrices of some 80 rows, which it swaps by lists of indices."""
+    rng, total = np.random.default_rng(turn), 0.0
+    for side in range(70 + 3 * turn, 73 + 3 * turn):
+        a = convert(rng.normal(size=(side, side)))
+        for k in range(side - 1):
+            pivot = k + np.argmax(np.abs(a[k:, k]))
+            a[[k, pivot]] = a[[pivot, k]]
+            a[k + 1 :, k] /= a[k, k]
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+        total += float(np.log(np.abs(a.diagonal())).sum())
+    return total
+
+
+def tridiagonal(convert: _Convert, turn: int) -> float:
+    """Fifty implicit steps of diffusion on some 100 points, each solved one element at a time."""
+    u = convert(np.random.default_rng(turn).random(100 + turn))
+    beside = np.full_like(u, -0.5)
+    for _ in range(50):
+        diagonal, right = np.full_like(u, 2.0), u.copy()
+        for i in range(1, len(u)):
+            factor = beside[i] / diagonal[i - 1]
+            diagonal[i] -= factor * beside[i - 1]
+            right[i] -= factor * right[i - 1]
+        u[-1] = right[-1] / diagonal[-1]
+        for i in reversed(range(len(u) - 1)):
+            u[i] = (right[i] - beside[i] * u[i + 1]) / diagonal[i]
+    return float(u.sum())
+
+
+_PROGRAMS = (
+    *(decision_tree, population, history, events, rejection, pursuit),
+    *(sorted_splits, pivoting, tridiagonal),
+)
 
 
 def _program_row(program: Callable[[_Convert, int], float], rounds: int) -> list[str]:
