@@ -65,7 +65,7 @@ static int learn_from(const Key* key, PyObject* learn, PyObject* arguments, PyOb
     if (learnt) {
         Family* place = family_of(key);
         replace_family(place, (Family){place->hash, place->members, count_in(FIELD(learnt, 1)), Py_NewRef(words),
-                                       Py_NewRef(key->held), Py_NewRef(FIELD(learnt, 0))});
+                                       Py_NewRef(key->held), Py_NewRef(FIELD(learnt, 0)), FIELD(learnt, 2) == Py_True});
     }
     PyObject* spent[] = {scripts, inputs, numbers, words, learnt};
     for (size_t at = 0; at < Py_ARRAY_LENGTH(spent); ++at) Py_XDECREF(spent[at]);

@@ -81,9 +81,10 @@ def learn(
     keywords: Sequence[str],
     numbers: Sequence[Any],
     inputs: bytes,
-) -> tuple[_Family, int]:
-    """Try to give a call's family a script for it. Returns the family, and its wait for the next try.
+) -> tuple[_Family, int, bool]:
+    """Try to give a call's family a script for it.
 
+    Returns the family, its wait for the next try, and whether the function may look at its numbers.
     `roles` is for the arguments whose role does not follow from whether the function is blind.
     """
     _hold_signals()
@@ -100,7 +101,7 @@ def learn(
     others = [each for each in family if not found or each.conditions != found.conditions]
     family.effort += 1 if found and takes_sizes and len(others) == len(family) else _EFFORT_OF_A_FAILURE
     family[:] = [found, *others[: _MOST_IN_FAMILY - 1]] if found else others
-    return family, 1 << min(family.effort // _EFFORT_OF_A_FAILURE, 24)
+    return family, 1 << min(family.effort // _EFFORT_OF_A_FAILURE, 24), usual is Role.OPTIONS
 
 
 def _hold_signals() -> None:

@@ -185,11 +185,11 @@ class Journal:
             journal.variable.set(None)
 
     def depends_on(self, table: dict[Any, Any], key: object) -> None:
-        if isinstance(value := table.get(key), Hashable):
-            self._check(extension.require_same, [table, key, value])
-            self._settings.append(value)
-        else:
+        if not isinstance(value := table.get(key), Hashable):
             self.spoil()
+        elif (setting := (id(table), key, value)) not in self._settings:
+            self._check(extension.require_same, [table, key, value])
+            self._settings.append(setting)
 
     def allocated(self, name: str, x: Matrix) -> None:
         allocate = self._constant(allocator(name, x._layout))

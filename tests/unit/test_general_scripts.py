@@ -336,6 +336,17 @@ def test_a_size_that_stays_gets_its_own_script_in_the_end():
     assert not python_run_by(lambda: np.diff(x[:77]).sum())[0]
 
 
+def test_a_number_that_is_a_size_gets_its_own_script_only_if_it_stays():
+    for length in range(10, 60):
+        pmat.ones(length)
+    before = exact_plans()
+    assert [pmat.ones(length).size for length in range(100, 1300)] == [*range(100, 1300)]
+    assert exact_plans() == before
+    for _ in range(600):
+        pmat.ones(77)
+    assert exact_plans() > before
+
+
 def test_a_target_of_a_new_size_may_overlap_an_operand():
     for length in range(10, 40):
         x = pmat.arange(100.0)
