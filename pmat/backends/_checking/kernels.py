@@ -11,21 +11,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from pmat._ir import kernels as ir
 from pmat._ir.dtypes import HostArray, quietly
-from pmat._ir.kernels import (
-    Convolution,
-    Factorisation,
-    Fourier,
-    Fusion,
-    Launch,
-    LineWork,
-    Map,
-    Matmul,
-    Reduce,
-    Scan,
-    Segments,
-    Work,
-)
+from pmat._ir.kernels import Launch, Work
 from pmat._ir.layout import Layout, dense
 from pmat._ir.program import Operand, Positions
 from pmat._ir.task import Task
@@ -69,24 +57,24 @@ def _value(operand: Operand, argument: Any) -> Any:
     return np.asarray(argument, operand.dtype)[()]
 
 
-def _map(work: Map, _: None, *arguments: Any) -> list[Expected]:
+def _map(work: ir.Map, _: None, *arguments: Any) -> list[Expected]:
     program = work.program
     values = steps.evaluate(program.steps, arguments[: len(program.inputs)], work.out.shape, ())
     stored = [(program.result, program.dtype), *program.extras]
     return [steps.cast(values[index], dtype) for index, dtype in stored]
 
 
-def _fused_lines(work: Fusion, _: None, *arguments: Any) -> list[Expected]:
+def _fused_lines(work: ir.Fusion, _: None, *arguments: Any) -> list[Expected]:
     values = steps.evaluate(work.steps, arguments[: len(work.inputs)], work.operands[0].shape, work.axes)
     return [values[index] for index, _ in work.outputs]
 
 
-def _along_lines(work: LineWork, _: None, source: HostArray, *ddof: Any) -> list[Expected]:
+def _along_lines(work: ir.LineWork, _: None, source: HostArray, *ddof: Any) -> list[Expected]:
     result = lines.eager(work.function, work.dtype, source, work.axes, *map(float, ddof))
     return [steps.cast(result, work.out.dtype)]
 
 
-def _segments(work: Segments, _: None, source: HostArray, starts: HostArray) -> list[Expected]:
+def _segments(work: ir.Segments, _: None, source: HostArray, starts: HostArray) -> list[Expected]:
     whole = [np.empty(work.out.shape, dtype) for dtype in (*[work.dtype] * 3, bool)]
     is_point = True
     for key, values in equal_segments(work, source, starts):
@@ -108,15 +96,15 @@ def _exact(work: Work, *values: Any) -> list[Expected]:
 
 CHECKS: dict[type[Work], Callable[..., list[Expected]]] = {
     **dict.fromkeys(PLAIN.kernels, _exact),
-    Map: _map,
-    Reduce: _along_lines,
-    Scan: _along_lines,
-    Segments: _segments,
-    Fusion: _fused_lines,
-    Fourier: lambda work, _, x: [fourier.bounded(work.transform, x, *_exact(work, None, x))],
-    Factorisation: lambda work, *values: factorisations.judged(work, values, _exact(work, *values)),
-    Convolution: lambda work, _, *values: [lines.convolution(work.start, work.out.size, *values)],
-    Matmul: lambda work, *values: [lines.product(*values)],
+    ir.Map: _map,
+    ir.Reduce: _along_lines,
+    ir.Scan: _along_lines,
+    ir.Segments: _segments,
+    ir.Fusion: _fused_lines,
+    ir.Fourier: lambda work, _, x: [fourier.bounded(work.transform, x, *_exact(work, None, x))],
+    ir.Factorisation: lambda work, *values: factorisations.judged(work, values, _exact(work, *values)),
+    ir.Convolution: lambda work, _, *values: [lines.convolution(work.start, work.out.size, *values)],
+    ir.Matmul: lambda work, *values: [lines.product(*values)],
 }
 """From the work and its operands' values to its outputs'. An output that is not read has the value None."""
 
@@ -138,7 +126,7 @@ def _checked(prepare: Callable[[Work], Launch], work: Work) -> Launch:
         values = [None if slot in unread else _value(*pair) for slot, pair in enumerate(pairs)]
         copies = [_copy_with_strides(x, y) if isinstance(x, Layout) else y for x, y in pairs] if twin else []
         launch(*arguments)
-        if isinstance(work, Factorisation):  # Many results are right, so the kernel's own are judged.
+        if isinstance(work, ir.Factorisation):  # Many results are right, so the kernel's own are judged.
             values = list(map(_value, operands, arguments))
         judge(arguments, quietly(CHECKS[type(work)], work, *values), "plain NumPy")
         if twin:

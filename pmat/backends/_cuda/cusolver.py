@@ -127,10 +127,8 @@ class Plan:
             self._copy(vectors, v)
 
     def svd(self, failure: Pointer, a: _Matrix, values: _Matrix, *bases: _Matrix) -> None:
-        staged, found = (
-            self._staged(a, failure=failure),
-            [self._new(each.rows, each.columns) for each in bases],
-        )
+        staged = self._staged(a, failure=failure)
+        found = [self._new(each.rows, each.columns) for each in bases]
         job = ord("N" if not bases else "A" if bases[0].columns == a.rows else "S")
         u, vh = map(self._typed, found) if bases else ((self._type, 0, a.rows), (self._type, 0, a.columns))
         given = job, job, a.rows, a.columns, *self._typed(staged), _REAL, values.data, *u, *vh

@@ -85,10 +85,7 @@ def _walked(device: Device, work: Map, axes: list[Axis], accesses: dict[int, str
         fixed=[size, sections, chunks, *kernel.extents(sizes, index)],
     )
     parameters = [walk, *_operand_parameters(work, axes, accesses)]
-    entry = Entry("pm::map<Program>", parameters, THREADS, sections * chunks)
-    return kernel.launchers(
-        device, "gpu/map.cuh", [entry], _render.program_struct(work.program), work.functions
-    )[0]
+    return _launcher(device, work, "gpu/map.cuh", parameters, THREADS, sections * chunks)
 
 
 def _tiled(device: Device, work: Map, axes: list[Axis], crossings: dict[int, int]) -> Launch:
@@ -111,10 +108,12 @@ def _tiled(device: Device, work: Map, axes: list[Axis], crossings: dict[int, int
     )
     accesses = dict.fromkeys(transposed, "transposed")
     parameters = [walk, *_operand_parameters(work, [columns, rows, *others], accesses)]
-    entry = Entry("pm::map<Program>", parameters, TILE_THREADS, tiles)
-    return kernel.launchers(
-        device, "gpu/map_tiled.cuh", [entry], _render.program_struct(work.program), work.functions
-    )[0]
+    return _launcher(device, work, "gpu/map_tiled.cuh", parameters, TILE_THREADS, tiles)
+
+
+def _launcher(device: Device, work: Map, header: str, parameters: list[Parameter], *grid: int) -> Launch:
+    entry = Entry("pm::map<Program>", parameters, *grid)
+    return kernel.launchers(device, header, [entry], work.functions, _render.program_struct(work.program))[0]
 
 
 def _tile_shape(columns: int, rows: int, bytes_in_cell: int) -> tuple[int, int]:

@@ -22,10 +22,8 @@ def factorise(device: Device, work: Factorisation) -> Launch:
     count, m, n = work.inputs[0].shape
     if work.method == "svd" and m < n:
         return _by_the_transpose(device, work)
-    room, shared = (
-        _factorising.room_words(work),
-        headers.integer("gpu/factorise.cuh", "factorise_shared_words"),
-    )
+    room = _factorising.room_words(work)
+    shared = headers.integer("gpu/factorise.cuh", "factorise_shared_words")
     spills = room > shared
     # A block is slower than cuSOLVER on one matrix that spills, so it takes many to make up for that.
     if spills and (room > _LARGEST_SPILLED_ROOM or count < n):

@@ -48,18 +48,11 @@ def _parameters(work: Scatter, slices: Slices) -> tuple[Parameter, Parameter, li
     count, size, rank = slices.count, work.picked.size, len(slices.updates)
     cells = kernel.extents([size // count, count] if slices.lie_together else [count, size // count], _INDEX)
     kind = template("pm::Slices", len(slices.within), slices.lie_together)
-    indices = [
-        Parameter(
-            template("pm::IndexArray", type_name(each.dtype), rank),
-            "Q",
-            [
-                *(axis.strides[2 + place] for axis in slices.updates),
-                slices.extents[place],
-                slices.strides[place],
-            ],
-        )
-        for place, each in enumerate(work.indices)
-    ]
+    indices = []
+    for place, each in enumerate(work.indices):
+        words = [axis.strides[2 + place] for axis in slices.updates]
+        words += [slices.extents[place], slices.strides[place]]
+        indices.append(Parameter(template("pm::IndexArray", type_name(each.dtype), rank), "Q", words))
     return (
         Parameter(kind, fixed=[count, size, *cells, *_words(slices.within, 0, 1)]),
         Parameter(template("pm::Updates", rank), fixed=[count, *_words(slices.updates, 1)]),
@@ -68,7 +61,7 @@ def _parameters(work: Scatter, slices: Slices) -> tuple[Parameter, Parameter, li
 
 
 def _launchers(device: Device, work: Scatter, entries: list[Entry]) -> list[Launch]:
-    return kernel.launchers(device, _SCATTER, entries, _render.program_struct(work.program), work.functions)
+    return kernel.launchers(device, _SCATTER, entries, work.functions, _render.program_struct(work.program))
 
 
 def _at_once(device: Device, work: Scatter, slices: Slices, meeting: str) -> Launch:
@@ -119,14 +112,10 @@ def compact(device: Device, work: Compact) -> Launch:
     blocks = ceil_div(size, share)
     job = Parameter("pm::Compaction", fixed=[size, share, work.packed.size, work.stride])
     counts, (out, mask, *source) = Parameter("pm::i64*", "Q"), map(kernel.parameter, work.operands)
+    writing = template("pm::write_kept", _THREADS, work.unpacks)
     entries = [
         Entry(template("pm::count_kept", _THREADS), [job, counts, mask], _THREADS, blocks),
-        Entry(
-            template("pm::write_kept", _THREADS, work.unpacks),
-            [job, out, counts, mask, *source],
-            _THREADS,
-            blocks,
-        ),
+        Entry(writing, [job, out, counts, mask, *source], _THREADS, blocks),
     ]
     count, write = kernel.launchers(device, "gpu/compact.cuh", entries)
     scratch = device.scratch(8 * blocks)
@@ -158,4 +147,4 @@ def segments(device: Device, work: Segments) -> Launch:
     ]
     call = template("pm::reduce_by_teams", _THREADS, *_render.line_types(work))
     entry = Entry(call, parameters, _THREADS, ceil_div(size * members, _THREADS))
-    return kernel.launchers(device, "gpu/segments.cuh", [entry], "", work.functions)[0]
+    return kernel.launchers(device, "gpu/segments.cuh", [entry], work.functions)[0]

@@ -49,8 +49,8 @@ def launchers(
     device: Device,
     header: str,
     entries: Sequence[Entry],
-    definitions: str = "",
     functions: Iterable[Function] = (),
+    definitions: str = "",
 ) -> list[Launch]:
     """Compile the entries as one module. Each launch takes its varying words, as pointers and numbers."""
     named = {f"pm_kernel_{number}": entry for number, entry in enumerate(entries)}

@@ -56,11 +56,11 @@ def reduce(device: Device, work: LineWork) -> Launch:
         plan = teams.form(rows, _reducing([(work.function, work.dtype)]), width)
         if plan.states == 1:
             entry = plan.over_lines(template("pm::reduce_whole", *types), target, source, ddof)
-            return kernel.launchers(device, "gpu/reduce.cuh", [entry], "", work.functions)[0]
+            return kernel.launchers(device, "gpu/reduce.cuh", [entry], work.functions)[0]
 
         entries = [plan.over_lines(template("pm::summarise_segments", *types[:2]), _STATES, source)]
         entries.append(plan.over_states(template("pm::reduce_segments", *types[::2]), target, _STATES, ddof))
-        summarise, finish = kernel.launchers(device, "gpu/reduce.cuh", entries, "", work.functions)
+        summarise, finish = kernel.launchers(device, "gpu/reduce.cuh", entries, work.functions)
         scratch = _scratch(device, plan)
 
         def launch(target: Pointer, source: Pointer, discount: float) -> None:
@@ -87,7 +87,7 @@ def scan(device: Device, work: LineWork) -> Launch:
             return plan.over_lines(call, *_parameters(work), _STATES, _STATES)
 
         if plan.segments == 1:
-            (whole,) = kernel.launchers(device, "gpu/scan.cuh", [stage("whole")], "", work.functions)
+            (whole,) = kernel.launchers(device, "gpu/scan.cuh", [stage("whole")], work.functions)
             return lambda target, source: whole(target, source, 0, 0)
 
         return (_cut_running if kind == "running" else _cut_softmax)(device, work, plan, stage)
@@ -111,7 +111,7 @@ def _cut_running(device: Device, work: LineWork, plan: Teams, stage: Callable[[s
 
     entries = [stage("totals"), chaining(blocks, in_stretch), chaining(stretches, stretches), stage("emit")]
     total, chain_blocks, chain_stretches, emit = kernel.launchers(
-        device, "gpu/scan.cuh", entries, "", work.functions
+        device, "gpu/scan.cuh", entries, work.functions
     )
     scratches = _scratch(device, plan, blocks), _scratch(device, plan, stretches)
 
@@ -133,7 +133,7 @@ def _cut_softmax(device: Device, work: LineWork, plan: Teams, stage: Callable[[s
     )
     entries = [*merges, stage("peaks"), stage("totals"), stage("emit")]
     merge_peaks, merge_totals, peak, total, emit = kernel.launchers(
-        device, "gpu/scan.cuh", entries, "", work.functions
+        device, "gpu/scan.cuh", entries, work.functions
     )
     scratch = _scratch(device, plan)
 
@@ -193,7 +193,7 @@ def fused_lines(device: Device, fusion: Fusion) -> Launch:
         if fusion.is_cut:
             entries.append(plan.over_states("pm::fused_segments<Fused>", *parameters(rows.whole())))
         kernels = kernel.launchers(
-            device, "gpu/fused.cuh", entries, _render.fusion_struct(fusion), fusion.functions
+            device, "gpu/fused.cuh", entries, fusion.functions, _render.fusion_struct(fusion)
         )
         if not fusion.is_cut:
             return partial(kernels[0], 0)

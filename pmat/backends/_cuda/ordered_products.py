@@ -35,21 +35,14 @@ def matmul(device: Device, work: Matmul) -> Launch:
     first = work if count == 1 else replace(work, out=scratch)
     if by_tiles:
         call = template("pm::ordered_tiles", type_name(dtype), *_SHARES[dtype.name])
-        axes, threads, blocks = (
-            _geometry.stack_axes(first),
-            headers.integer(_HEADER, "tile_threads"),
-            tiles * count,
-        )
+        threads = headers.integer(_HEADER, "tile_threads")
+        axes, blocks = _geometry.stack_axes(first), tiles * count
     else:
-        call, threads = (
-            template("pm::ordered_lines", type_name(dtype)),
-            headers.integer(_HEADER, "line_threads"),
-        )
+        call = template("pm::ordered_lines", type_name(dtype))
+        threads = headers.integer(_HEADER, "line_threads")
         axes, blocks = _elements(first), ceil_div(scratch.size * count, threads)
-    product, operands = (
-        Parameter("pm::Product", fixed=_geometry.product_words(first)),
-        [*map(kernel.parameter, work.operands)],
-    )
+    product = Parameter("pm::Product", fixed=_geometry.product_words(first))
+    operands = [*map(kernel.parameter, work.operands)]
     parameters = [kernel.product_walk(axes), product, _parts(count, span, scratch.size), *operands]
     (multiply,) = kernel.launchers(device, _HEADER, [Entry(call, parameters, threads, blocks)])
 
@@ -57,14 +50,9 @@ def matmul(device: Device, work: Matmul) -> Launch:
     while count > 1:
         given, span = count, section // run if span == run and not additions else count
         count = ceil_div(given, span)
-        axes = _geometry.coalesce(
-            scratch.shape, [(work.out if count == 1 else scratch).strides, *[scratch.strides] * 2]
-        )
-        parameters = [
-            kernel.product_walk(axes),
-            Parameter("pm::i64", fixed=[given]),
-            _parts(count, span, scratch.size),
-        ]
+        out = work.out if count == 1 else scratch
+        walk = kernel.product_walk(_geometry.coalesce(scratch.shape, [out.strides, *[scratch.strides] * 2]))
+        parameters = [walk, Parameter("pm::i64", fixed=[given]), _parts(count, span, scratch.size)]
         blocks = ceil_div(scratch.size * count, _ADDING_THREADS)
         entry = Entry("pm::add_parts", [*parameters, *operands[:2], *operands[3:]], _ADDING_THREADS, blocks)
         (add,) = kernel.launchers(device, _HEADER, [entry])

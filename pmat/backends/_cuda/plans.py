@@ -63,4 +63,4 @@ def draw(device: Device, work: Draw) -> Launch:
     call = template("pm::draw", *_render.draw_types(work), index)
     blocks = ceil_div(visits, _DRAW_THREADS * _DRAW_VISITS_EACH)
     entry = Entry(call, parameters, _DRAW_THREADS, blocks)
-    return kernel.launchers(device, "gpu/draw.cuh", [entry], "", work.functions)[0]
+    return kernel.launchers(device, "gpu/draw.cuh", [entry], work.functions)[0]

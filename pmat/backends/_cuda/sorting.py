@@ -41,11 +41,8 @@ def merge_sort(
     tiles = groups * pieces
     words = [lines, length, tiles, team.bit_length() - 1, are_columns]
     tiling = Parameter("pm::Tiling", fixed=[*words, *kernel.extents([groups, pieces], _INDEX)])
-    items, places, number = (
-        Parameter(f"{job}::Item*", "Q"),
-        Parameter("pm::i64*", "Q"),
-        Parameter(_INDEX, "q"),
-    )
+    items, places = Parameter(f"{job}::Item*", "Q"), Parameter("pm::i64*", "Q")
+    number = Parameter(_INDEX, "q")
 
     def entry(name: str, parameters: list[Parameter], blocks: int) -> Entry:
         return Entry(template(name, job, each), [tiling, *parameters, *parts], threads, blocks)
@@ -75,10 +72,8 @@ def merge_sort(
 
 def sort(device: Device, work: Sort) -> Launch:
     lines, dtype = _geometry.sorted_lines(work), work.source.dtype
-    by_value, window = (
-        Parameter("pm::ByValue", fixed=[work.descending]),
-        (work.first, work.out.shape[work.axis]),
-    )
+    by_value = Parameter("pm::ByValue", fixed=[work.descending])
+    window = work.first, work.out.shape[work.axis]
     if work.kth is None:
         return _sort_lines(device, lines, dtype, work.gives_indices, by_value, window)
 
