@@ -1,33 +1,10 @@
-"""Derive the polynomials and constants of the circular and hyperbolic functions, cbrt, exp2 and log10.
+"""Derive the polynomials and constants of the circular and hyperbolic functions, cbrt, exp2 and log10."""
 
-python -m tools.derive_elementary_coefficients            rewrite the header
-python -m tools.derive_elementary_coefficients --check    fail if the header differs from what is derived
-"""
+from collections.abc import Callable, Iterator
 
-from __future__ import annotations
-
-import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
-
-from tools.derive_coefficients import (
-    F32,
-    F64,
-    LEAST_MANTISSA,
-    Format,
-    Polynomial,
-    Real,
-    fit,
-    mp,
-    render_header,
-    render_polynomial,
-    render_struct,
-    split,
-    write_or_check,
-)
-
-HEADER = Path("cuda_src/math/elementary_coefficients.h")
-NOTICE = "Written by tools/derive_elementary_coefficients.py: change that script, not this file."
+from tools.derive_coefficients import LEAST_MANTISSA
+from tools.generated_headers import Header, render_polynomial, render_struct, split
+from tools.minimax import F32, F64, Format, Polynomial, Real, mp
 
 LEAST_HUGE_ANGLE = {F32: 2**18, F64: 2**40}
 WIDEST_TANGENT = mp.mpf(9) / 16
@@ -132,19 +109,14 @@ def render_inverse_turn() -> str:
     return "\n".join([*head, "const u64 inverse_turn[] = {", *rows, "};"])
 
 
-def derive() -> dict[Path, str]:
-    definitions = [
-        "template <class T> struct Elementary;",
-        *(render_struct("Elementary", each, constants(each)) for each in (F32, F64)),
-        render_inverse_turn(),
-        *(render_polynomial(each, *fit(each)) for kind in (F32, F64) for each in polynomials(kind)),
-    ]
-    return {HEADER: render_header(f"// {NOTICE}\n// Throughout, z = r^2.", definitions)}
+def definitions() -> Iterator[str]:
+    yield "template <class T> struct Elementary;"
+    yield from (render_struct("Elementary", each, constants(each)) for each in (F32, F64))
+    yield render_inverse_turn()
+    yield from map(render_polynomial, [*polynomials(F32), *polynomials(F64)])
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    return write_or_check("derive_elementary_coefficients", derive, argv)
-
+HEADER = Header(__file__, "cuda_src/math/elementary_coefficients.h", definitions, "Throughout, z = r^2.")
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(HEADER.main())

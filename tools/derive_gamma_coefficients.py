@@ -1,29 +1,9 @@
-"""Derive the polynomials behind gamma and lgamma, and write the header that C++ and NumPy read.
+"""Derive the polynomials behind gamma and lgamma, and write the header that C++ and NumPy read."""
 
-python -m tools.derive_gamma_coefficients            rewrite the header
-python -m tools.derive_gamma_coefficients --check    fail if the header differs from what is derived
-"""
+from collections.abc import Iterator
 
-from __future__ import annotations
-
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-
-from tools.derive_coefficients import (
-    F64,
-    Polynomial,
-    Real,
-    fit,
-    mp,
-    render_header,
-    render_polynomial,
-    split,
-    write_or_check,
-)
-
-HEADER = Path("cuda_src/math/gamma_coefficients.h")
-NOTICE = "Written by tools/derive_gamma_coefficients.py: change that script, not this file."
+from tools.generated_headers import Header, render_polynomial, split
+from tools.minimax import F64, Polynomial, Real, mp
 
 LEAST_STIRLING = 8
 """From here up, Stirling's series takes over from the recurrence."""
@@ -60,20 +40,15 @@ def polynomials() -> list[Polynomial]:
     ]
 
 
-def derive() -> dict[Path, str]:
-    constants = {"slope_at_two": 1 - mp.euler, "log_root_two_pi": mp.log(2 * mp.pi) / 2}
-    members = [f"constexpr int least_stirling = {LEAST_STIRLING};"]
-    for name, value in constants.items():
-        members += [
-            f"constexpr f64 {part} = {F64.literal(x)};" for part, x in split(name, value, F64).items()
-        ]
-    functions = (render_polynomial(each, *fit(each)) for each in polynomials())
-    return {HEADER: render_header(f"// {NOTICE}", ["\n".join(members), *functions])}
+def definitions() -> Iterator[str]:
+    constants = split("slope_at_two", 1 - mp.euler, F64)
+    constants |= split("log_root_two_pi", mp.log(2 * mp.pi) / 2, F64)
+    members = [f"constexpr f64 {name} = {F64.literal(value)};" for name, value in constants.items()]
+    yield "\n".join([f"constexpr int least_stirling = {LEAST_STIRLING};", *members])
+    yield from map(render_polynomial, polynomials())
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    return write_or_check("derive_gamma_coefficients", derive, argv)
-
+HEADER = Header(__file__, "cuda_src/math/gamma_coefficients.h", definitions)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(HEADER.main())

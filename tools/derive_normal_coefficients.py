@@ -1,32 +1,10 @@
-"""Derive the polynomials behind normal draws, and write the header that C++ and NumPy read.
+"""Derive the polynomials behind normal draws, and write the header that C++ and NumPy read."""
 
-python -m tools.derive_normal_coefficients            rewrite the header
-python -m tools.derive_normal_coefficients --check    fail if the header differs from what is derived
-"""
+from collections.abc import Iterator
 
-from __future__ import annotations
-
-import math
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-
-from tools.derive_coefficients import (
-    F32,
-    F64,
-    LEAST_MANTISSA,
-    Format,
-    Polynomial,
-    Real,
-    fit,
-    log_ratio,
-    mp,
-    render_header,
-    write_or_check,
-)
-
-HEADER = Path("cuda_src/ops/normal_coefficients.h")
-NOTICE = "Written by tools/derive_normal_coefficients.py: change that script, not this file."
+from tools.derive_coefficients import LEAST_MANTISSA, log_ratio
+from tools.generated_headers import Header, render_polynomial
+from tools.minimax import F32, F64, Format, Polynomial, Real, mp
 
 
 def sine_ratio(z: Real) -> Real:
@@ -75,30 +53,13 @@ def polynomials(number_format: Format) -> list[Polynomial]:
     ]
 
 
-def render_function(polynomial: Polynomial, coefficients: list[Real], error: Real) -> str:
-    highest, *lower = map(polynomial.format.literal, reversed(coefficients))
-    typename = polynomial.format.name
-    return "\n".join(
-        [
-            f"// {polynomial.purpose} for z = x^2 up to {float(polynomial.interval[1]):.4g}, "
-            f"to a relative error of 2^{math.log2(error):.1f}.",
-            f"PM_FN {typename} {polynomial.name}({typename} z) {{",
-            f"    {typename} p = {highest};",
-            *(f"    p = p * z + {coefficient};" for coefficient in lower),
-            "    return p;",
-            "}",
-        ]
-    )
+def definitions() -> Iterator[str]:
+    for each in (*polynomials(F32), *polynomials(F64)):
+        # NumPy has no fused multiply-add, and must give the same bits.
+        yield render_polynomial(each, "p * {x} + {c}", f"z = x^2 up to {float(each.interval[1]):.4g}")
 
 
-def derive() -> dict[Path, str]:
-    functions = (render_function(each, *fit(each)) for each in (*polynomials(F32), *polynomials(F64)))
-    return {HEADER: render_header(f"// {NOTICE}", functions)}
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return write_or_check("derive_normal_coefficients", derive, argv)
-
+HEADER = Header(__file__, "cuda_src/ops/normal_coefficients.h", definitions)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(HEADER.main())

@@ -1,33 +1,10 @@
-"""Derive the polynomials behind erf, the normal distribution and digamma, for C++ and NumPy to read.
-
-python -m tools.derive_special_coefficients            rewrite the header
-python -m tools.derive_special_coefficients --check    fail if the header differs from what is derived
-"""
-
-from __future__ import annotations
+"""Derive the polynomials behind erf, the normal distribution and digamma, for C++ and NumPy to read."""
 
 import functools
-import sys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
-from tools.derive_coefficients import (
-    F32,
-    F64,
-    Format,
-    Polynomial,
-    Real,
-    fit,
-    mp,
-    render_header,
-    render_polynomial,
-    render_struct,
-    split,
-    write_or_check,
-)
-
-HEADER = Path("cuda_src/math/special_coefficients.h")
-NOTICE = "Written by tools/derive_special_coefficients.py: change that script, not this file."
+from tools.generated_headers import Header, render_polynomial, render_struct, split
+from tools.minimax import F32, F64, Format, Polynomial, Real, mp
 
 ERFC_KNEE, DIGAMMA_KNEE = 3, 2
 """The `a` that t = a / (a + knee) maps to 1/2. The polynomials are in q = 2t - 1."""
@@ -152,21 +129,15 @@ def constants(number_format: Format) -> dict[str, Real]:
     return common | (digamma if number_format == F64 else {})
 
 
-def derive() -> dict[Path, str]:
-    integers = {"erfc_knee": ERFC_KNEE, "digamma_knee": DIGAMMA_KNEE}
-    wanted = [*polynomials(F32), *polynomials(F64), digamma_polynomial()]
-    definitions = [
-        "\n".join(f"constexpr int {name} = {value};" for name, value in integers.items()),
-        "template <class T> struct Special;",
-        *(render_struct("Special", each, constants(each)) for each in (F32, F64)),
-        *(render_polynomial(each, *fit(each)) for each in wanted),
-    ]
-    return {HEADER: render_header(f"// {NOTICE}\n// erf.h and digamma.h explain the variables.", definitions)}
+def definitions() -> Iterator[str]:
+    yield f"constexpr int erfc_knee = {ERFC_KNEE};\nconstexpr int digamma_knee = {DIGAMMA_KNEE};"
+    yield "template <class T> struct Special;"
+    yield from (render_struct("Special", each, constants(each)) for each in (F32, F64))
+    yield from map(render_polynomial, [*polynomials(F32), *polynomials(F64), digamma_polynomial()])
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    return write_or_check("derive_special_coefficients", derive, argv)
-
+NOTE = "erf.h and digamma.h explain the variables."
+HEADER = Header(__file__, "cuda_src/math/special_coefficients.h", definitions, NOTE)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(HEADER.main())

@@ -9,6 +9,7 @@ import pytest
 from pmat import PMAT
 from tests import paths
 from tests.parity.elementwise_reference import NUMPY_ULPS
+from tests.processes import ROOT
 from tools import (
     derive_coefficients,
     derive_elementary_coefficients,
@@ -345,13 +346,13 @@ def test_measuring_fails_only_when_a_function_is_out_of_bounds(capsys):
 )
 @pytest.mark.slow
 def test_the_coefficients_are_what_the_script_derives(script):
-    assert script.main(["--check"]) == 0
+    assert script.HEADER.main(["--check"]) == 0
 
 
 def test_the_check_notices_a_changed_coefficient(tmp_path, capsys):
-    header = tmp_path / derive_coefficients.HEADER
+    header = tmp_path / derive_coefficients.HEADER.path
     header.parent.mkdir(parents=True)
-    text = (derive_coefficients.ROOT / derive_coefficients.HEADER).read_text()
+    text = (ROOT / derive_coefficients.HEADER.path).read_text()
     header.write_text(text.replace("0x1.62e43p-1f", "0x1.62e42ep-1f"))
-    assert derive_coefficients.main(["--check", "--root", str(tmp_path)]) == 1
+    assert derive_coefficients.HEADER.main(["--check", "--root", str(tmp_path)]) == 1
     assert "out of date" in capsys.readouterr().err

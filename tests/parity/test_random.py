@@ -136,8 +136,8 @@ def test_normals_from_words_too_rare_to_be_drawn(dtype, reach):
 
 @pytest.mark.slow
 def test_the_coefficients_are_what_the_script_derives(tmp_path, capsys):
-    assert derive_normal_coefficients.main(["--check"]) == 0
-    assert derive_normal_coefficients.main(["--check", "--root", str(tmp_path)]) == 1
+    assert derive_normal_coefficients.HEADER.main(["--check"]) == 0
+    assert derive_normal_coefficients.HEADER.main(["--check", "--root", str(tmp_path)]) == 1
     assert "out of date" in capsys.readouterr().err
 
 
