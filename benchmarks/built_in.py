@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 import pmat
-from benchmarks.timing import median_seconds, print_table
+from benchmarks.report import print_table
+from benchmarks.timing import median_seconds
 from pmat.backends._numpy.loops import Loops
 
 

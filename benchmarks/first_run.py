@@ -8,7 +8,7 @@ import sys
 import tempfile
 
 from benchmarks.programs import NAMES
-from benchmarks.timing import print_table
+from benchmarks.report import print_table
 
 _PROGRAM = """
 import sys, time, pmat

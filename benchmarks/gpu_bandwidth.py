@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 import pmat
-from benchmarks.peers.report import DOCS
-from benchmarks.timing import median_seconds, print_row, print_table
+from benchmarks.peers.libraries.with_pmat import chain
+from benchmarks.report import DOCS, print_row, print_table
+from benchmarks.timing import median_seconds
 from pmat import PMAT
 
 DTYPES = ("float32", "float64")
@@ -43,11 +44,6 @@ class Buffers:
         from pycuda.driver import memcpy_dtod
 
         return partial(memcpy_dtod, self.out.mat.ptr, self.x.mat.ptr, self.x.mat.nbytes)
-
-
-@pmat.fuse
-def chain(x: PMAT, c: PMAT, r: PMAT, d: PMAT, y: PMAT) -> PMAT:
-    return x.add_col_vec(c).mult_by_row(r).exp().divide_by_row(d).subtract(y)
 
 
 @pmat.fuse
@@ -136,7 +132,7 @@ def main() -> None:
     copies = [buffers.copier() for buffers in every]
     sizes = ", ".join(f"{kind} is {rows:,}×{columns:,}" for kind, (rows, columns) in shapes(size).items())
     print(f"{Device(0).name()}; {sizes}")
-    print_table(["op", *DTYPES], [])
+    print_table(["op", *DTYPES])
 
     def speed(buffers: Buffers, copy: Callable[[], object]) -> str:
         return f"{2 * buffers.x.mat.nbytes / median_seconds([copy], rounds, repeats)[0] / 1e9:,.0f}"

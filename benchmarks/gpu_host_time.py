@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 import pmat
-from benchmarks.timing import print_table
+from benchmarks.report import print_table
 from pmat import PMAT
 from tests import fake_gpu
 

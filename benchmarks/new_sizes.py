@@ -12,7 +12,7 @@ import numpy as np
 
 import pmat
 from benchmarks.peers.checking import WrongResult
-from benchmarks.timing import print_table
+from benchmarks.report import print_table
 
 _Convert: TypeAlias = Callable[[Any], Any]
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import pmat
-from benchmarks.timing import median_seconds, print_table
+from benchmarks.report import print_table
+from benchmarks.timing import median_seconds
 
 _SECONDS_FOR_A_SAMPLE = 0.005
 _BLAS_SPINS_FOR = 0.15  # Seconds after a call, during which its threads would slow pmat's.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import pmat
-from benchmarks.timing import print_table
+from benchmarks.report import print_table
 
 CALLS = """
 x + y; x * 2.0; scalar * x; x + array; x.T + y; x ** 2; x > 0; -x; z += y; s + s; x @ y; v @ v; i + 1; m & m

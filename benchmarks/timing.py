@@ -1,8 +1,9 @@
-"""Timing that benchmarks share."""
+"""The measures of time and memory that benchmarks share."""
 
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import pmat
 
@@ -21,10 +22,13 @@ def median_seconds(calls: Sequence[Callable[[], object]], rounds: int, repeats: 
     return [statistics.median(times[1:]) for times in samples]  # The first round compiles and warms up.
 
 
-def print_row(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+def peak_growth(call: Callable[[], object]) -> int:
+    """The most bytes that a call adds to this process's memory. It needs Linux."""
 
+    def peak() -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for cells in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
-        print_row(cells)
+    Path("/proc/self/clear_refs").write_text("5")  # Brings the recorded peak down to the present use.
+    before = peak()
+    call()
+    return peak() - before

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 import pmat
-from benchmarks.timing import median_seconds, print_table
+from benchmarks.report import print_table
+from benchmarks.timing import median_seconds
 from pmat import PMAT
 from pmat.training import Feed
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.timing import median_seconds, print_table
+from benchmarks.report import print_table
+from benchmarks.timing import median_seconds
 from pmat.compat import urbansim
 
 TARGET = 1.5

@@ -19,8 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.against.rows import SETS, Row
-from benchmarks.peers.report import duration
-from benchmarks.timing import print_table
+from benchmarks.report import duration, print_table
 
 _HERE = Path(__file__).resolve().parent
 _MOST_TIME = 1.1

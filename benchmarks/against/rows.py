@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from benchmarks.peers.report import dimensions
+from benchmarks.report import dimensions
 
 _DTYPES = ("float32", "float64")
 _FAMILIES = {

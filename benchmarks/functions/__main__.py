@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 import pmat
+from benchmarks import report
 from benchmarks.functions import timing
 from benchmarks.functions.cases import CASES, Case, Operands
-from benchmarks.peers import report
 from benchmarks.peers.checking import WrongResult
 
 FAMILIES = list(dict.fromkeys(case.family for case in CASES))

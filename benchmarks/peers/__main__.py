@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 import pmat
-from benchmarks.peers import cpu_targets, gpu_targets, overheads, report, sweep
+from benchmarks import report
+from benchmarks.peers import cpu_targets, gpu_targets, overheads, sweep
 from benchmarks.peers.checking import WrongResult
 from benchmarks.peers.contest import Contest, progress
 from benchmarks.peers.libraries import load_peers

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from benchmarks.peers.checking import WrongResult, check
 from benchmarks.peers.libraries import describe
 from benchmarks.peers.libraries.base import Library
-from benchmarks.peers.report import duration
 from benchmarks.peers.turns import Contender, median_seconds
 from benchmarks.peers.workloads import Workload
+from benchmarks.report import duration
 
 OURS, COPY = "pmat", "copy"
 

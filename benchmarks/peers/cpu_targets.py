@@ -6,8 +6,8 @@ from functools import partial
 from benchmarks.peers import floors, targets, workloads
 from benchmarks.peers.contest import Contest, Twin
 from benchmarks.peers.libraries import peer_names
-from benchmarks.peers.report import Sections, dimensions
 from benchmarks.peers.targets import Case, Target
+from benchmarks.report import Sections, dimensions
 
 LARGE = [(4001, 4003), (4096, 4096)]
 

@@ -8,8 +8,8 @@ from functools import partial
 from benchmarks.peers import targets, workloads
 from benchmarks.peers.contest import Contest
 from benchmarks.peers.libraries import peer_names
-from benchmarks.peers.report import Sections, dimensions
 from benchmarks.peers.targets import Case, Target
+from benchmarks.report import Sections, dimensions
 
 
 def cases(size: int) -> Iterator[Case]:

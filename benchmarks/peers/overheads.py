@@ -5,12 +5,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from benchmarks.peers.contest import Contest
-from benchmarks.peers.report import Sections, duration, table, verdict
+from benchmarks.report import ROOT, Sections, duration, table, verdict
 
-ROOT = Path(__file__).resolve().parents[2]
 _MIB = 2**20
 
 

@@ -2,10 +2,10 @@
 
 import sys
 import time
-from pathlib import Path
 
 from benchmarks.peers.libraries.with_pmat import chain
 from benchmarks.peers.workloads import uniform
+from benchmarks.timing import peak_growth
 from pmat import PMAT
 
 
@@ -22,17 +22,10 @@ def first_call() -> float:
     return time.perf_counter() - began
 
 
-def _peak_bytes() -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-
-
 def extra_memory() -> float:
     first_call()  # The compiler's and the threads' memory is paid once, and is not the call's.
     out, *operands = _operands(4096)
-    Path("/proc/self/clear_refs").write_text("5")  # Brings the recorded peak down to the present use.
-    before = _peak_bytes()
-    chain(*operands, target=out)
-    return _peak_bytes() - before
+    return peak_growth(lambda: chain(*operands, target=out))
 
 
 if __name__ == "__main__":

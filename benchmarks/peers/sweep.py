@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.peers import workloads
 from benchmarks.peers.contest import Contest, Outcome
-from benchmarks.peers.report import Sections, dimensions, ratio, table
+from benchmarks.report import Sections, dimensions, ratio, table
 
 DTYPE = "float32"
 SIDES = (4, 16, 64, 256, 1024, 4096)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchmarks.peers.contest import Outcome, Part, Twin
-from benchmarks.peers.report import Sections, duration, ratio, table, verdict
 from benchmarks.peers.workloads import Workload
+from benchmarks.report import Sections, duration, ratio, table, verdict
 
 _LEAST_TIME_FOR_A_SHARE = 20e-6
 

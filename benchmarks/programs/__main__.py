@@ -4,17 +4,15 @@ import argparse
 import statistics
 import tracemalloc
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 import pmat
-from benchmarks.peers import report
+from benchmarks import report
 from benchmarks.programs import NAMES, Results, prepared
 from benchmarks.timing import median_seconds
 from pmat._native import extension
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
 PLOT = "performance-programs.png"
 GROWTH = 10
 
@@ -88,9 +86,9 @@ def main() -> None:
         sections["programs-growth"] = _growth(times, options.size, options.rounds)
         print(f"\n{sections['programs-growth']}")
     if options.write:
-        _chart.save(times, DOCS / PLOT)
+        _chart.save(times, report.DOCS / PLOT)
         plot = {"programs-plot": f"![Each program's time over NumPy's]({PLOT})"}
-        report.write_into(DOCS / "performance.md", plot | sections)
+        report.write_into(report.DOCS / "performance.md", plot | sections)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pmat
-from benchmarks import programs, replayed
-from benchmarks.peers import report, turns
+from benchmarks import programs, replayed, report
+from benchmarks.peers import turns
 from benchmarks.peers.libraries import describe
 from benchmarks.programs import NAMES, Results
 from benchmarks.replayed import Library
 from benchmarks.replayed._libraries import PEERS, CuPy, Replay
-from benchmarks.timing import print_row
 
 OURS = "pmat"
 USUAL_PEERS = {"numpy": ["jax.jit", "lax.scan"], "cuda": ["jax.jit", "CuPy"]}
@@ -124,14 +123,14 @@ def main() -> None:
     libraries, rows = _installed(peers, options.typ), []
     header = ["program (its steps alone)", "pmat, ms", *(f"over {peer}" for peer in peers)]
     if options.rounds:
-        print(report.table(header, []))
+        report.print_table(header)
     failed = []
     for name in options.names:
         try:
             entrants = checked(name, options.size, libraries)
             if options.rounds:
                 rows.append(_row(name, timed(entrants, options.rounds), peers))
-                print_row(rows[-1])  # A run that is cut short has something to show.
+                report.print_row(rows[-1])  # A run that is cut short has something to show.
         except Exception:
             traceback.print_exc()
             failed.append(name)

@@ -4,20 +4,18 @@ import argparse
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import pmat
 from benchmarks.peers.libraries import describe
-from benchmarks.peers.report import Sections, duration, ratio, table, verdict, write_into
 from benchmarks.peers.turns import Contender, median_seconds
+from benchmarks.report import DOCS, ROOT, Sections, duration, ratio, table, verdict, write_into
 from benchmarks.steps.libraries import EAGER, LIBRARIES, OURS, Runner
 from benchmarks.steps.models import STEPS, Step
 from pmat import PMAT
 
-ROOT = Path(__file__).resolve().parents[2]
 CHAIN = "chain of five ops, 4×4"
 
 
@@ -55,14 +53,8 @@ def chain_row(typ: str, rounds: int, others: int) -> list[str]:
     np.testing.assert_allclose(ours(), theirs(), 1e-14)
     seconds = median_seconds([Contender(ours, lambda _: pmat.synchronize()), Contender(theirs)], rounds)
     speed = seconds[1] / seconds[0]
-    return [
-        CHAIN,
-        duration(seconds[0]),
-        *["n/a"] * others,
-        f"{ratio(speed)} NumPy",
-        "1×",
-        verdict(speed >= 1),
-    ]
+    cells = [duration(seconds[0]), *["n/a"] * others]
+    return [CHAIN, *cells, f"{ratio(speed)} NumPy", "1×", verdict(speed >= 1)]
 
 
 def memory_table(label: str, names: list[str]) -> str:
@@ -89,15 +81,8 @@ def measure(options: argparse.Namespace) -> Sections:
         seconds = dict(zip(found, times, strict=True))
         speed = min(times[2:]) / times[0] if times[2:] else None
         cells = [duration(seconds[name]) if name in seconds else "n/a" for name in names]
-        rows.append(
-            [
-                label,
-                *cells,
-                ratio(speed),
-                f"{step.target:g}×",
-                verdict(None if speed is None else speed >= step.target),
-            ]
-        )
+        is_met = None if speed is None else speed >= step.target
+        rows.append([label, *cells, ratio(speed), f"{step.target:g}×", verdict(is_met)])
         costs.append([label, f"{times[0] / replayed:.1f}", f"{times[1] / eager:.1f}"])
         if (
             label == "mixed logit"
@@ -130,7 +115,7 @@ def main() -> None:
     print("\n\n".join(sections.values()))
     if options.write:
         device = "gpu" if options.typ == "cuda" else "cpu"
-        write_into(ROOT / "docs" / "performance.md", {f"{device}-steps-{k}": v for k, v in sections.items()})
+        write_into(DOCS / "performance.md", {f"{device}-steps-{k}": v for k, v in sections.items()})
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks import gpu_bandwidth
-from benchmarks.peers import checking, report
+from benchmarks import gpu_bandwidth, report
+from benchmarks.peers import checking
 from tests.processes import ROOT, python
 
 GPU_PEERS = ["-m", "benchmarks.peers", "--typ=cuda", "--log2-size=11", "--rounds=1", "--seconds=inf"]

@@ -8,10 +8,10 @@ import pytest
 
 import pmat
 import pmat._interop.numpy
+from benchmarks import report
 from benchmarks.functions import __main__ as script
 from benchmarks.functions import timing
 from benchmarks.functions.cases import CASES, Case, Operands
-from benchmarks.peers import report
 from benchmarks.peers.checking import WrongResult
 from pmat import PMAT
 from pmat._ops.elementwise.records import UFUNCS

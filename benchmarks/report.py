@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+ROOT = Path(__file__).resolve().parent.parent
+DOCS = ROOT / "docs"
 
 Sections = dict[str, str]
 """Markdown, by the name of its markers."""
@@ -28,9 +29,20 @@ def dimensions(shape: Sequence[int]) -> str:
     return "×".join(f"{each:,}" for each in shape)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> str:
+    return "\n".join(map(_row, [header, ["---", *["--:"] * (len(header) - 1)], *rows]))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> None:
+    print(table(header, rows), flush=True)
+
+
+def print_row(cells: Sequence[str]) -> None:
+    print(_row(cells), flush=True)
 
 
 def write_into(page: Path, sections: Mapping[str, str]) -> None:
