@@ -99,9 +99,7 @@ def apply(
 ) -> PMAT:
     """Run `op`. In place means into the first operand."""
     if inplace:
-        if target is not None:
-            raise ValueError(f"{op.name}: pass inplace=True or target=, not both")
-        target = operands[0]
+        target = in_place_of(op.name, operands[0], target)
     if target is not None and not isinstance(target, PMAT):
         raise not_a_target(op.name, target)
 
@@ -165,6 +163,13 @@ def _fail(plan: _Plan, error: BaseException) -> NoReturn:
     if isinstance(error, FAILURES):
         raise named_failure(plan.task.name, plan.out, error) from error
     raise error
+
+
+def in_place_of(name: str, x: Any, target: object) -> Any:
+    """The target of a call with `inplace=True`."""
+    if target is not None:
+        raise ValueError(f"{name}: pass inplace=True or target=, not both")
+    return x
 
 
 def not_a_target(name: str, target: object) -> TypeError:

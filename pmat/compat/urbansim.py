@@ -223,7 +223,7 @@ class PMAT:
             [[11.0]]
         """
         left, right = self._on_one_device(mat)
-        return _wrap(left.dot(right) if left.ndim and right.ndim else left * right)
+        return _wrap(left.dot(right))
 
     # Along an axis
 
@@ -504,12 +504,9 @@ class PMAT:
     def _holds_floats(self) -> bool:
         return self._values.dtype.kind == "f"
 
-    def _is_writeable(self) -> bool:
-        return self.typ != "numpy" or bool(self.mat.flags.writeable)
-
     def _writeable_values(self) -> pmat.PMAT:
         """The values, copied first if they are read-only, as those of a pandas frame may be."""
-        if not self._is_writeable():
+        if not self._values.flags.writeable:
             self._values = self._values.copy()
         return self._values
 
@@ -535,7 +532,7 @@ class PMAT:
             and other.ndim <= values.ndim
             and all(theirs in (1, ours) for ours, theirs in extents)
             and np.can_cast(other.dtype, values.dtype)
-            and self._is_writeable()
+            and values.flags.writeable
         )
 
 

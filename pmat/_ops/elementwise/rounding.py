@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pmat._ops.elementwise import binary
 from pmat._ops.elementwise.records import RECORDS, Elementwise, elementwise
 from pmat._ops.spellings import implements, left_to_numpy
 from pmat._runtime import arguments
-from pmat._runtime.gate import apply, as_matrix
+from pmat._runtime.gate import apply, as_matrix, in_place_of
 from pmat._runtime.matrix import PMAT
 
 _exact = partial(elementwise, header="math/exact.h")
@@ -146,10 +146,7 @@ def round(
     if others:
         return left_to_numpy("round", others, x, decimals, out=x if inplace else target)
     places = arguments.integer("round", "decimals", decimals)
-    if inplace:
-        if target is not None:
-            raise ValueError("round: pass inplace=True or target=, not both")
-        target = cast(PMAT, x)
+    target = in_place_of("round", x, target) if inplace else target
     matrix = as_matrix("round", x, target)
     if matrix.dtype.kind in "biu":
         return _round_integers(matrix, places, target)

@@ -22,7 +22,7 @@ from pmat._ops.declaration import INPLACE, TARGET, Data, Declaration, declared
 from pmat._ops.spellings import left_to_numpy
 from pmat._process.forking import no_fork
 from pmat._runtime import arguments, transfer
-from pmat._runtime.gate import Result, apply, as_matrix
+from pmat._runtime.gate import Result, apply, as_matrix, in_place_of
 from pmat._runtime.matrix import PMAT, Matrix
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -228,9 +228,8 @@ class Scan(LineFunction):
         **others: Any,
     ) -> PMAT:
         """A running scan, as NumPy has them: without an axis it goes through all elements."""
-        if inplace and target is not None:
-            raise ValueError(f"{self.name}: pass inplace=True or target=, not both")
-        terms, target = as_matrix(self.name, x, target), cast(PMAT, x) if inplace else target
+        target = in_place_of(self.name, x, target) if inplace else target
+        terms = as_matrix(self.name, x, target)
         if others:
             return left_to_numpy(self.name, others, x, axis, dtype=dtype, out=target)
         terms, axis = flat_if_no_axis(self.name, terms if terms._layout.shape else terms[None], axis)
