@@ -91,7 +91,7 @@ class Generator:
             _refuse_replay("it makes a Generator without a seed")
 
     def _start(self, typ: str | None, state: HostArray) -> None:
-        self._typ, self._state = typ, state  # pmat/_native/shortcuts.h reads both.
+        self._typ, self._state = typ, state  # pmat/_native/manners.h reads both.
         if recording := tracing.recording():
             recording.note_generator(self)
 

@@ -18,7 +18,6 @@ from pmat._process.forking import no_fork
 from pmat._runtime import tracing, transfer
 from pmat._runtime.matrix import PMAT
 from pmat._runtime.shortcuts import Manner, shortcut
-from pmat.backends._selection import chosen_for_context
 
 
 @cache
@@ -64,7 +63,7 @@ def _with_routes(protocol: Callable[..., Any], finder: str) -> Any:
     def find(caller: object, function: Any, manner: Any, keywords: tuple[str, ...], *kinds: type) -> Any:
         return getattr(_mapping(), finder)(is_of_a_host_library(caller), function, manner, keywords, kinds)
 
-    routed = partial(getattr(extension, protocol.__name__), protocol, find, chosen_for_context)
+    routed = partial(getattr(extension, protocol.__name__), protocol, find)
     return shortcut(update_wrapper(routed, protocol), Manner.PROTOCOL, op_of=_op_of)
 
 

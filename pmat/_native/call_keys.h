@@ -2,7 +2,7 @@
 // Reading a key runs no Python code, so it can borrow its references.
 #pragma once
 
-#include "layouts.h"
+#include "gate.h"
 
 #define MOST_WORDS 96
 #define MOST_NUMBERS 24
@@ -60,11 +60,11 @@ INLINE int add_matrix(Key* key, PyObject* matrix) {
     key->matrices[key->matrix_count++] = matrix;
     if (key->sizes) return add_sizes(key, matrix);
     if (PyArray_CheckExact(matrix)) return add_array(key, (PyArrayObject*)matrix);
-    return is_settled(matrix) && add_object(key, SLOT(matrix, gate.layout));
+    return is_settled(matrix) && add_object(key, LAYOUT(matrix));
 }
 
 static PyObject* data_of(PyObject* matrix) {
-    return PyArray_CheckExact(matrix) ? matrix : SLOT(matrix, gate.data);
+    return PyArray_CheckExact(matrix) ? matrix : DATA(matrix);
 }
 
 static int is_numpy_number(PyObject* value) {
@@ -143,72 +143,6 @@ static int add_option(Key* key, PyObject* value) {
 
 INLINE int is_integer(PyObject* value) {
     return PyLong_CheckExact(value) || (PyArray_IsScalar(value, Integer) && is_numpy_number(value));
-}
-
-INLINE int read_integer(PyObject* value, Py_ssize_t* integer) {
-    if (!is_integer(value)) return 0;
-    *integer = PyLong_CheckExact(value) ? count_in(value) : PyNumber_AsSsize_t(value, PyExc_OverflowError);
-    return *integer != -1 || !PyErr_Occurred() || (PyErr_Clear(), 0);
-}
-
-// `PySlice_Unpack`, for bounds that are integers.
-static inline int read_slice(const PySliceObject* slice, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step) {
-    *step = 1;
-    if (slice->step != Py_None && (!read_integer(slice->step, step) || !*step || *step == PY_SSIZE_T_MIN)) return 0;
-    *start = *step < 0 ? PY_SSIZE_T_MAX : 0;
-    *stop = *step < 0 ? PY_SSIZE_T_MIN : PY_SSIZE_T_MAX;
-    return (slice->start == Py_None || read_integer(slice->start, start)) &&
-           (slice->stop == Py_None || read_integer(slice->stop, stop));
-}
-
-// How many axes an item of a subscript indexes.
-static inline Py_ssize_t axes_for(PyObject* item) {
-    if (PyArray_CheckExact(item)) return PyArray_ISBOOL((PyArrayObject*)item) ? PyArray_NDIM((PyArrayObject*)item) : 1;
-    PyObject* layout = Py_IS_TYPE(item, facade_type) ? SLOT(item, gate.layout) : NULL;
-    const int is_mask = layout && PyDataType_ISBOOL((PyArray_Descr*)SLOT(layout, layout_slots.dtype));
-    return is_mask ? PyTuple_GET_SIZE(SLOT(layout, layout_slots.shape)) : item != Py_None;
-}
-
-// Subscripts that differ only in where they start give views of one layout, so they share a key. The offset
-// that is found here is compared with Python's when a shortcut is made. Any other subscript adds nothing.
-// If it `takes_arrays`, the view keeps their axes whole, and the caller adds them.
-INLINE int add_subscript(Key* key, PyObject* layout, PyObject* const* items, Py_ssize_t count, int takes_arrays) {
-    enum { INTEGER = MOST_OPERANDS, NEW_AXIS, ELLIPSIS, ARRAY, SLICE };  // None is an address, or a matrix's place.
-    PyObject *shape = SLOT(layout, layout_slots.shape), *strides = SLOT(layout, layout_slots.strides);
-    const Py_ssize_t rank = PyTuple_GET_SIZE(shape);
-    Py_ssize_t axis = 0, offset = 0;
-    if (key->word_count + 1 + 3 * count > MOST_WORDS) return 0;
-
-    npy_uint64 *first = key->words + key->word_count, *word = first;
-    *word++ = SLICE + 1 + count;
-    for (Py_ssize_t index = 0; index < count; ++index) {
-        PyObject* item = items[index];
-        if (item == Py_Ellipsis) {
-            *word++ = ELLIPSIS, axis = rank;
-            for (Py_ssize_t later = index + 1; later < count; ++later) axis -= axes_for(items[later]);
-        } else if (item == Py_None) {
-            *word++ = NEW_AXIS;
-        } else if (takes_arrays && is_matrix(item)) {
-            *word++ = ARRAY, axis += axes_for(item);
-        } else {
-            if (axis < 0 || axis >= rank) return 0;
-            const Py_ssize_t extent = count_in(FIELD(shape, axis));
-            Py_ssize_t start, stop, step, length;
-            if (PySlice_Check(item)) {
-                if (!read_slice((PySliceObject*)item, &start, &stop, &step)) return 0;
-                if (!(length = PySlice_AdjustIndices(extent, &start, &stop, step))) return 0;
-                *word++ = SLICE, *word++ = length, *word++ = step;
-            } else {
-                if (!read_integer(item, &start) || start < -extent || start >= extent) return 0;
-                if (start < 0) start += extent;
-                *word++ = INTEGER;
-            }
-            offset += start * count_in(FIELD(strides, axis++));
-        }
-    }
-    while (first < word) put_word(key, *first++);
-    key->offset = offset * PyDataType_ELSIZE((PyArray_Descr*)SLOT(layout, layout_slots.dtype));
-    return key->has_offset = 1;
 }
 
 // The key then tells calls apart by the values of their numbers too.

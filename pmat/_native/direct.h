@@ -32,7 +32,7 @@ INLINE PyObject* take_view(PyObject* direct, PyObject* data, const Py_ssize_t* o
 INLINE Outcome answer(PyObject* direct, PyObject* const* matrices, const Py_ssize_t* offset, PyObject** result) {
     switch (kind_of(direct)) {
         case GIVES_ITSELF: return *result = Py_NewRef(matrices[0]), FINE;
-        case GIVES_VIEW: return (*result = take_view(direct, SLOT(matrices[0], gate.data), offset)) ? FINE : FAILED;
+        case GIVES_VIEW: return (*result = take_view(direct, DATA(matrices[0]), offset)) ? FINE : FAILED;
         case FINDS_APART:
             if (!spans_apart(data_of(matrices[0]), data_of(matrices[1]))) return UNUSUAL;
     }
@@ -45,7 +45,7 @@ static PyObject* launch_into_new(const Key* key, PyObject* direct) {
     scalar = convert == Py_None ? Py_NewRef(scalar) : call_quickly(convert, key->numbers, 1);
     PyObject *out = scalar ? call_quickly(FIELD(parts, LAUNCH_ALLOCATE), NULL, 0) : NULL, *returned = NULL;
     if (out) {
-        ++*gate.allocations;
+        ++*allocations;
         const int count = 1 + PyBytes_GET_SIZE(places);
         PyObject* values[count];
         values[0] = out;
@@ -68,7 +68,7 @@ static PyObject* launch_into_new(const Key* key, PyObject* direct) {
 // For the kinds that are no answers.
 INLINE Outcome act(const Key* key, PyObject* direct, PyObject** result) {
     if (kind_of(direct) == LAUNCHES) return outcome_of(*result = launch_into_new(key, direct));
-    PyArrayObject* array = (PyArrayObject*)SLOT(key->matrices[0], gate.data);
+    PyArrayObject* array = (PyArrayObject*)DATA(key->matrices[0]);
     if (kind_of(direct) == LOADS) return (*result = number_at(array, key->offset)) ? FINE : FAILED;
     if (kind_of(direct) == MOVES) {
         memmove(PyArray_BYTES(array) + key->offset, ((Array*)data_of(key->matrices[1]))->data, PyArray_ITEMSIZE(array));
@@ -80,7 +80,7 @@ INLINE Outcome act(const Key* key, PyObject* direct, PyObject** result) {
     PyObject* scalar = convert == Py_None ? Py_NewRef(Py_None) : call_quickly(convert, key->numbers, 1);
     Py_DECREF(convert);
     if (!scalar) return PyErr_ExceptionMatches(PyExc_OverflowError) ? (PyErr_Clear(), UNUSUAL) : FAILED;
-    char* place = ((Array*)SLOT(key->matrices[0], gate.data))->data + key->offset;
+    char* place = ((Array*)DATA(key->matrices[0]))->data + key->offset;
     if (scalar == Py_None) memcpy(place, key->bits, sizeof *key->bits);
     else PyArray_ScalarAsCtype(scalar, place);
     Py_DECREF(scalar);

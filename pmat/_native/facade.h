@@ -2,7 +2,7 @@
 // If a program replaces one of the methods, Python puts its own slot back.
 #pragma once
 
-#include "shortcuts.h"
+#include "shortcut_type.h"
 
 static struct {
     PyObject *getitem, *setitem, *copy;  // Shortcuts.
@@ -16,7 +16,7 @@ static struct { objobjargproc set_item; lenfunc length; initproc initialise; } p
 static int read_index(PyObject* item, Py_ssize_t* index) {
     if (!Py_IS_TYPE(item, facade_type))
         return (PyLong_CheckExact(item) || PyArray_IsScalar(item, Int64)) && read_integer(item, index);
-    PyArrayObject* data = (PyArrayObject*)SLOT(item, gate.data);
+    PyArrayObject* data = (PyArrayObject*)DATA(item);
     if (!data || !PyArray_CheckExact(data) || PyArray_NDIM(data) || PyArray_TYPE(data) != NPY_INT64) return 0;
     return *index = *(npy_int64*)PyArray_DATA(data), 1;
 }
@@ -24,7 +24,7 @@ static int read_index(PyObject* item, Py_ssize_t* index) {
 // A list of indices goes on as the array that NumPy would make of it, for which one script serves any values.
 NOT_INLINE PyObject* call_with_list(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
     npy_intp length = PyList_GET_SIZE(given[1]), read = 0;
-    PyObject* array = length && check_eager() == FINE ? PyArray_SimpleNew(1, &length, NPY_INTP) : Py_NewRef(Py_None);
+    PyObject* array = length && is_eager() ? PyArray_SimpleNew(1, &length, NPY_INTP) : Py_NewRef(Py_None);
     if (!array) return NULL;
     npy_intp* indices = array == Py_None ? NULL : PyArray_DATA((PyArrayObject*)array);
     while (indices && read < length && read_index(PyList_GET_ITEM(given[1], read), indices + read)) ++read;
@@ -51,20 +51,20 @@ static int set_item(PyObject* x, PyObject* subscript, PyObject* value) {
 }
 
 static Py_ssize_t get_length(PyObject* x) {
-    PyObject *layout = SLOT(x, gate.layout), *shape = layout ? SLOT(layout, layout_slots.shape) : NULL;
+    PyObject *layout = LAYOUT(x), *shape = layout ? SHAPE(layout) : NULL;
     const int is_usual = shape && PyTuple_GET_SIZE(shape) && PyLong_CheckExact(FIELD(shape, 0));
     return is_usual ? count_in(FIELD(shape, 0)) : pythons.length(x);
 }
 
 // The twin of `__init__`, for data alone.
 static int initialise(PyObject* x, PyObject* arguments, PyObject* keywords) {
-    if (keywords || PyTuple_GET_SIZE(arguments) != 1 || SLOT(x, gate.layout) || check_eager() != FINE)
+    if (keywords || PyTuple_GET_SIZE(arguments) != 1 || LAYOUT(x) || !is_eager())
         return pythons.initialise(x, arguments, keywords);
     PyObject* copy = call_shortcut(facade.copy, &FIELD(arguments, 0), 1, NULL);
     if (!copy) return -1;
-    Py_XSETREF(SLOT(x, gate.name), Py_NewRef(Py_None));
-    Py_XSETREF(SLOT(x, gate.data), Py_NewRef(SLOT(copy, gate.data)));
-    Py_XSETREF(SLOT(x, gate.layout), Py_NewRef(SLOT(copy, gate.layout)));
+    Py_XSETREF(NAME(x), Py_NewRef(Py_None));
+    Py_XSETREF(DATA(x), Py_NewRef(DATA(copy)));
+    Py_XSETREF(LAYOUT(x), Py_NewRef(LAYOUT(copy)));
     Py_DECREF(copy);
     return 0;
 }
@@ -91,8 +91,8 @@ static PyObject* connect_facade(PyObject* module, PyObject* arguments) {
 
 // The result is borrowed.
 INLINE PyObject* of_layout(PyObject* x, Py_ssize_t field) {
-    const int has_slots = Py_IS_TYPE(x, facade_type) || PyObject_TypeCheck(x, gate.matrix_type);
-    PyObject* layout = has_slots ? SLOT(x, gate.layout) : NULL;
+    const int has_slots = Py_IS_TYPE(x, facade_type) || PyObject_TypeCheck(x, matrix_type);
+    PyObject* layout = has_slots ? LAYOUT(x) : NULL;
     if (layout) return SLOT(layout, field);
     return PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '_layout'", Py_TYPE(x)->tp_name);
 }

@@ -66,17 +66,17 @@ static inline int has_room_for(const Key* key, Py_ssize_t rank) {
 }
 
 static int add_layout(Key* key, PyObject* layout) {
-    PyObject *shape = SLOT(layout, layout_slots.shape), *strides = SLOT(layout, layout_slots.strides);
+    PyObject *shape = SHAPE(layout), *strides = STRIDES(layout);
     const Py_ssize_t rank = PyTuple_GET_SIZE(shape);
     if (!has_room_for(key, rank)) return 0;
-    npy_uint64 word = 2 * ((PyArray_Descr*)SLOT(layout, layout_slots.dtype))->type_num;
+    npy_uint64 word = 2 * DTYPE(layout)->type_num;
     word += SLOT(layout, layout_slots.writeable) == Py_True;
     for (Py_ssize_t at = 0; at < 2 * rank; ++at) {
         const Py_ssize_t size = count_in(at < rank ? FIELD(shape, at) : FIELD(strides, at - rank));
         if (size == -1 && PyErr_Occurred()) return PyErr_Clear(), 0;
         word = with_size(key, word, size);
     }
-    return add_object(key, SLOT(layout, layout_slots.backend)) && add_word(key, word << 4 | rank);
+    return add_object(key, BACKEND(layout)) && add_word(key, word << 4 | rank);
 }
 
 // Its strides count in elements, as a layout's do.
@@ -95,7 +95,7 @@ static int add_array_sizes(Key* key, PyArrayObject* array) {
 // Only data on the host has general scripts.
 static int add_sizes(Key* key, PyObject* matrix) {
     if (PyArray_CheckExact(matrix)) return add_array_sizes(key, (PyArrayObject*)matrix);
-    return is_settled(matrix) && PyArray_CheckExact(data_of(matrix)) && add_layout(key, SLOT(matrix, gate.layout));
+    return is_settled(matrix) && PyArray_CheckExact(data_of(matrix)) && add_layout(key, LAYOUT(matrix));
 }
 
 // An op's options may also have layouts, named tuples, and records that are equal only to themselves.

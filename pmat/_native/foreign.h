@@ -1,7 +1,7 @@
 // The common path of `_host_matrix` in pmat/_runtime/foreign.py: a dense array that needs no conversion.
 #pragma once
 
-#include "layouts.h"
+#include "gate.h"
 
 // A view with the owner as its base. NumPy would skip to the base of that.
 static PyObject* view_held_by(PyObject* owner, PyArrayObject* array, int type, int rank, npy_intp* shape, int flags) {
@@ -14,7 +14,7 @@ static PyObject* view_held_by(PyObject* owner, PyArrayObject* array, int type, i
 static PyObject* share(PyObject* module, PyObject* const* given, Py_ssize_t count) {
     if (!takes("share", 3, count)) return NULL;
     PyArrayObject* array = (PyArrayObject*)given[1];
-    if (!PyArray_CheckExact(given[1]) || !gate.apply || check_eager() != FINE) Py_RETURN_NONE;
+    if (!PyArray_CheckExact(given[1]) || !is_eager()) Py_RETURN_NONE;
     const int rank = PyArray_NDIM(array), type = PyArray_TYPE(array), writeable = PyArray_ISWRITEABLE(array);
     npy_intp bytes = PyArray_NBYTES(array), size = PyArray_ITEMSIZE(array), sizes[2 * NPY_MAXDIMS];
     if (!PyDict_GetItem(gate.scalar_types, (PyObject*)PyArray_DESCR(array)->typeobj) || !PyArray_ISNOTSWAPPED(array) ||

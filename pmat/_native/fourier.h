@@ -9,7 +9,7 @@
 
 // A transform of every line along one axis. The loop's operands are the source, the factor and the target.
 typedef struct {
-    void (*parallel)(void (*run)(void*, npy_int64, npy_int64), void* context, npy_int64 count, npy_int64 threads);
+    Parallel parallel;
     npy_intp threads;
     PyUFuncGenericFunction loop;
     void* data;

@@ -35,12 +35,8 @@ static Outcome play_first_that_fits(const Key* key, const Family* family, PyObje
     for (Py_ssize_t at = 0; outcome == UNUSUAL && at < PyList_GET_SIZE(scripts); ++at) {
         PyObject* general = Py_NewRef(PyList_GET_ITEM(scripts, at));
         outcome = play_general(key, general, given, count, result);
+        if (outcome == FINE) move_to_front(scripts, at, general);  // The next call is likely to want it too.
         Py_DECREF(general);
-        if (outcome == FINE && at && at < PyList_GET_SIZE(scripts)) {  // The next call is likely to want it too.
-            PyObject **first = &PyList_GET_ITEM(scripts, 0), *found = first[at];
-            memmove(first + 1, first, at * sizeof *first);
-            *first = found;
-        }
     }
     while (count-- > 0) Py_DECREF(given[count]);
     Py_DECREF(scripts);
@@ -56,9 +52,9 @@ static int learn_from(const Key* key, PyObject* learn, PyObject* arguments, PyOb
     PyObject *numbers = tuple_with(key->numbers, key->number_count), *words = copy_of_words(key), *learnt = NULL;
     if (inputs && numbers && words) {
         write_inputs(key, values_on(inputs));
-        ++gate.open_journals;
+        ++ambient.open_journals;
         learnt = PyObject_CallFunctionObjArgs(learn, scripts, arguments, keywords, numbers, inputs, NULL);
-        --gate.open_journals;
+        --ambient.open_journals;
     }
     Py_DECREF(end_rehearsal(NULL, NULL));
     const int status = learnt ? 0 : -1;
@@ -84,18 +80,18 @@ static Outcome make_general(Shortcut* self, PyObject* const* given, Py_ssize_t c
                             PyObject** result) {
     Key key;
     struct Sizes sizes;
-    PyObject *held = PyList_New(0), *names = keywords ? Py_NewRef(keywords) : PyTuple_New(0);
-    PyObject* arguments = held && names ? tuple_with(given, count + PyTuple_GET_SIZE(names)) : NULL;
+    PyObject *held = PyList_New(0), *labels = keywords ? Py_NewRef(keywords) : PyTuple_New(0);
+    PyObject* arguments = held && labels ? tuple_with(given, count + PyTuple_GET_SIZE(labels)) : NULL;
     Outcome outcome = arguments ? UNUSUAL : FAILED;
     if (arguments && !rehearsal.is_on && read_family_key(&key, held, &sizes, self, given, count, keywords) &&
-        learn_from(&key, self->learn, arguments, names) < 0) {
+        learn_from(&key, self->learn, arguments, labels) < 0) {
         outcome = FAILED;
     }
     // Python has run, so the key is read again.
     if (outcome == UNUSUAL && read_family_key(&key, NULL, &sizes, self, given, count, keywords))
         outcome = play_first_that_fits(&key, family_of(&key), result);
     Py_XDECREF(held);
-    Py_XDECREF(names);
+    Py_XDECREF(labels);
     Py_XDECREF(arguments);
     return outcome;
 }

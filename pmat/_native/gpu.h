@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "gate.h"
+#include "context.h"
 #include "subnormals.h"
 
 typedef struct {
@@ -199,11 +199,8 @@ static PyObject* launch_on_gpu(PyObject* object, PyObject* const* values, size_t
                                PyObject* keywords) {
     const GpuLauncher* self = (GpuLauncher*)object;
     const Py_ssize_t count = PyVectorcall_NARGS(flagged);
-    PyObject* slots;
     if (keywords) return PyErr_BadArgument(), NULL;
-    if (PyContextVar_Get(gpu.entered, NULL, &slots) < 0) return NULL;
-    const int is_outside = PyObject_Length(slots) == 0;
-    Py_DECREF(slots);
+    const int is_outside = PyObject_Length(value_of(gpu.entered)) == 0;
     int is_pushed;
     if (is_outside && self->port->is_open && enter_context(self->port, &is_pushed) == 0) {
         const int status = send_to_gpu(self, NULL, values, count);
@@ -211,10 +208,8 @@ static PyObject* launch_on_gpu(PyObject* object, PyObject* const* values, size_t
         if (status <= 0) return status ? NULL : Py_NewRef(Py_None);
         // A call that fails has queued nothing, so Python can try again, and explain.
     }
-    PyObject *listed = PyTuple_New(count), *result = NULL;
-    for (Py_ssize_t index = 0; listed && index < count; ++index)
-        FIELD(listed, index) = Py_NewRef(values[index]);
-    if (listed) result = PyObject_CallFunctionObjArgs(self->in_order, object, listed, NULL);
+    PyObject* listed = tuple_with(values, count);
+    PyObject* result = listed ? PyObject_CallFunctionObjArgs(self->in_order, object, listed, NULL) : NULL;
     Py_XDECREF(listed);
     return result;
 }

@@ -2,7 +2,8 @@
 // hands any call that no plan serves to Python.
 #pragma once
 
-#include "gate.h"
+#include "context.h"
+#include "matrices.h"
 #include "script.h"
 
 // The fields of `Plan`, `Guard`, `Place` and `Separation`, and the members of `Fetch` and `Test`.
@@ -13,21 +14,12 @@ enum { FETCH_ITEM, FETCH_ATTRIBUTE, FETCH_CALL };
 enum { TEST_SAME, TEST_REFERENT, TEST_FORM, TEST_MATRIX, TEST_AGAIN };
 typedef struct { npy_int64 first, second, above, below, is_between; } Separation;
 
-static struct {
-    PyObject *missing, *is_same, *no_keywords;
-    PyObject *function, *plans, *misses, *in_python, *address;  // Attributes' names.
-} guarding;
+static struct { PyObject *missing, *is_same, *no_keywords; } guarding;
 
 // connect_guards(MISSING, is_same)
 static PyObject* connect_guards(PyObject* module, PyObject* arguments) {
-    if (!PyArg_ParseTuple(arguments, "OO", &guarding.missing, &guarding.is_same) ||
-        !(guarding.function = PyUnicode_InternFromString("_function")) ||
-        !(guarding.plans = PyUnicode_InternFromString("_plans")) ||
-        !(guarding.misses = PyUnicode_InternFromString("_misses")) ||
-        !(guarding.in_python = PyUnicode_InternFromString("_call_in_python")) ||
-        !(guarding.address = PyUnicode_InternFromString("address")) || !(guarding.no_keywords = PyDict_New())) {
-        return NULL;
-    }
+    if (!PyArg_ParseTuple(arguments, "OO", &guarding.missing, &guarding.is_same)) return NULL;
+    if (!(guarding.no_keywords = PyDict_New())) return NULL;
     Py_INCREF(arguments);  // It keeps them all alive for good.
     Py_RETURN_NONE;
 }
@@ -72,7 +64,7 @@ static int passes_test(PyObject* guard, PyObject* value, PyObject* const* regist
     switch (PyLong_AsSsize_t(FIELD(guard, GUARD_TEST))) {
         case TEST_SAME: return is_same(value, expected);
         case TEST_FORM: return has_form(value, expected);
-        case TEST_MATRIX: return Py_IS_TYPE(value, facade_type) && SLOT(value, gate.layout) == expected;
+        case TEST_MATRIX: return Py_IS_TYPE(value, facade_type) && LAYOUT(value) == expected;
         case TEST_AGAIN: return value == registers[PyLong_AsSsize_t(expected)];
     }
     PyObject* referent = PyObject_CallNoArgs(expected);
@@ -128,8 +120,8 @@ static Outcome gather_inputs(Attempt* attempt) {
     }
     for (Py_ssize_t index = 0; index < count; ++index) {
         PyObject* input = inputs[index];
-        if (PyObject_TypeCheck(input, gate.matrix_type)) input = SLOT(input, gate.data);
-        if (!input || Py_IS_TYPE(input, gate.pending_type)) return UNUSUAL;
+        if (PyObject_TypeCheck(input, matrix_type)) input = DATA(input);
+        if (!input || is_pending(input)) return UNUSUAL;
         inputs[attempt->input_count++] = Py_NewRef(input);
     }
     return FINE;
@@ -139,7 +131,7 @@ static npy_int64 address_of_input(const Attempt* attempt, npy_int64 place) {
     if (place < 0) return 0;
     PyObject* data = attempt->inputs[place];
     if (PyArray_CheckExact(data)) return (npy_intp)PyArray_DATA((PyArrayObject*)data);
-    PyObject* address = PyObject_GetAttr(data, guarding.address);
+    PyObject* address = PyObject_GetAttr(data, names.address);
     const npy_int64 number = address ? PyLong_AsLongLong(address) : -1;
     Py_XDECREF(address);
     return number;
@@ -207,20 +199,16 @@ static Outcome try_plans(PyObject* plans, PyObject* call, PyObject** result) {
     for (Py_ssize_t index = 0; outcome == UNUSUAL && index < PyList_GET_SIZE(plans); ++index) {
         PyObject* plan = Py_NewRef(PyList_GET_ITEM(plans, index));
         outcome = try_plan(plan, call, result);
-        if (outcome == FINE && index < PyList_GET_SIZE(plans) && PyList_GET_ITEM(plans, index) == plan) {
-            PyObject** items = PySequence_Fast_ITEMS(plans);
-            memmove(items + 1, items, index * sizeof *items);
-            items[0] = plan;
-        }
+        if (outcome == FINE) move_to_front(plans, index, plan);
         Py_DECREF(plan);
     }
     return outcome;
 }
 
 static Outcome call_warm(PyObject* self, PyObject* arguments, PyObject* keywords, PyObject** result) {
-    PyObject* function = PyObject_GetAttr(self, guarding.function);
-    PyObject* plans = function ? PyObject_GetAttr(self, guarding.plans) : NULL;
-    PyObject* misses = plans ? PyObject_GetAttr(self, guarding.misses) : NULL;
+    PyObject* function = PyObject_GetAttr(self, names.function);
+    PyObject* plans = function ? PyObject_GetAttr(self, names.plans) : NULL;
+    PyObject* misses = plans ? PyObject_GetAttr(self, names.misses) : NULL;
     PyObject* call = misses ? PyTuple_Pack(3, function, arguments, keywords) : NULL;
     Outcome outcome = FAILED;
     if (call && ((PyList_CheckExact(plans) && PyList_CheckExact(misses)) || PyErr_BadArgument()))
@@ -237,9 +225,9 @@ static Outcome call_warm(PyObject* self, PyObject* arguments, PyObject* keywords
 static PyObject* call_replayed(PyObject* self, PyObject* arguments, PyObject* keywords) {
     if (!guarding.no_keywords) return PyErr_BadArgument(), NULL;
     PyObject* result = NULL;
-    Outcome outcome = check_eager();
-    if (outcome == FINE) outcome = call_warm(self, arguments, keywords ? keywords : guarding.no_keywords, &result);
-    PyObject* in_python = outcome == UNUSUAL ? PyObject_GetAttr(self, guarding.in_python) : NULL;
+    const Outcome outcome =
+        is_eager() ? call_warm(self, arguments, keywords ? keywords : guarding.no_keywords, &result) : UNUSUAL;
+    PyObject* in_python = outcome == UNUSUAL ? PyObject_GetAttr(self, names.in_python) : NULL;
     if (in_python) result = PyObject_Call(in_python, arguments, keywords);
     Py_XDECREF(in_python);
     return result;

@@ -6,6 +6,7 @@
 #include <numpy/ufuncobject.h>
 
 typedef void (*Kernel)(const void* table, const void* words);
+typedef void (*Parallel)(void (*run)(void*, npy_int64, npy_int64), void* context, npy_int64 count, npy_int64 threads);
 
 // A list of kernels, run on each of some blocks: pmat/backends/_numpy/sequences.py.
 typedef struct { npy_intp base, offset, step; } Word;  // `base` counts 0, the room, and then the arguments.
@@ -17,7 +18,7 @@ typedef struct {
 } Entry;
 
 typedef struct {
-    void (*parallel)(void (*run)(void*, npy_int64, npy_int64), void* context, npy_int64 count, npy_int64 threads);
+    Parallel parallel;
     npy_intp threads, arguments, room_bytes;
     npy_intp first, end, last, last_list;  // The block `last` has a list of its own, that many bytes on.
     npy_intp seam_list;                    // If not 0, a list for each two neighbours among the other blocks.

@@ -3,7 +3,8 @@
 
 #include <stddef.h>
 
-#include "module.h"
+#include "context.h"
+#include "kernels.h"
 #include "subnormals.h"
 
 #define FEWEST_WITHOUT_GIL (1 << 14)  // Elements. Getting the GIL back from a busy thread takes milliseconds.
@@ -11,7 +12,7 @@
 typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
-    void (*kernel)(const void* table, const void* words);
+    Kernel kernel;
     PyObject *form, *dtypes;  // The first holds the second.
     npy_uint64* table;
     Py_ssize_t scratch_bytes, box_words, size;
@@ -78,7 +79,7 @@ static int read_form(Launcher* self) {
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(self->dtypes); ++index)
         self->box_words += 2 * PyDataType_ISCOMPLEX((PyArray_Descr*)PyTuple_GET_ITEM(self->dtypes, index));
     self->table = table;
-    self->kernel = (void (*)(const void*, const void*))(npy_uintp)address;
+    self->kernel = (Kernel)(npy_uintp)address;
     self->call = launch;
     return 0;
 }
@@ -122,16 +123,13 @@ static PyTypeObject launcher_type = {
 // quietly(context, function, ...) calls the function in a copy of the context, without flushing.
 static PyObject* quietly(PyObject* module, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {
     if (count < 2) return PyErr_BadArgument(), NULL;
-    PyObject *context = PyContext_Copy(given[0]), *result = NULL;
-    if (context && PyContext_Enter(context) == 0) {
-        FloatMode mode;
-        stop_flushing(&mode);
-        result = PyObject_Vectorcall(given[1], given + 2, count - 2, keywords);
-        restore_mode(&mode);
-        if (PyContext_Exit(context) < 0) Py_CLEAR(result);
-    }
-    Py_XDECREF(context);
-    return result;
+    PyObject* context = PyContext_Copy(given[0]);
+    if (!context || PyContext_Enter(context) < 0) return Py_XDECREF(context), NULL;
+    FloatMode mode;
+    stop_flushing(&mode);
+    PyObject* result = PyObject_Vectorcall(given[1], given + 2, count - 2, keywords);
+    restore_mode(&mode);
+    return leave(context, result);
 }
 
 // call_ufunc(context, ufunc, out, *inputs) is `quietly(context, ufunc, *inputs, out)`.

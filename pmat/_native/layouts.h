@@ -1,11 +1,16 @@
 // The twin of `strided` in pmat/_ir/layout.py. A new size brings new layouts, which Python is slow to make.
 #pragma once
 
-#include "gate.h"
+#include "module.h"
 
 #define FEWEST_LAYOUT_PLACES 4096
 
 static struct { Py_ssize_t backend, dtype, shape, strides, writeable, size; } layout_slots;
+
+#define BACKEND(layout) SLOT(layout, layout_slots.backend)
+#define DTYPE(layout) ((PyArray_Descr*)SLOT(layout, layout_slots.dtype))
+#define SHAPE(layout) SLOT(layout, layout_slots.shape)
+#define STRIDES(layout) SLOT(layout, layout_slots.strides)
 
 // The table holds each layout. When it is half full, it drops those that nothing else holds.
 static struct {
@@ -14,13 +19,6 @@ static struct {
     struct { npy_uint64 hash; PyObject* layout; } *places;
     size_t count, room;
 } interned;
-
-static inline npy_uint64 mixed(npy_uint64 hash, npy_uint64 word) { return (hash << 23 | hash >> 41) + word; }
-
-static inline npy_uint64 scrambled(npy_uint64 hash) {
-    hash = (hash ^ hash >> 29) * 0x9E3779B97F4A7C15u;
-    return hash ^ hash >> 32;
-}
 
 static void place_layout(npy_uint64 hash, PyObject* layout) {
     size_t place = hash & (interned.room - 1);
@@ -82,11 +80,11 @@ static PyObject* known_layout(const Fields* fields, npy_uint64 hash) {
     for (size_t place = hash;; ++place) {
         PyObject* layout = interned.places[place &= interned.room - 1].layout;
         if (!layout) return NULL;
-        if (interned.places[place].hash == hash && SLOT(layout, layout_slots.backend) == fields->backend &&
+        if (interned.places[place].hash == hash && BACKEND(layout) == fields->backend &&
             SLOT(layout, layout_slots.writeable) == fields->writeable &&
-            has_sizes(SLOT(layout, layout_slots.shape), fields->sizes, fields->rank) &&
-            has_sizes(SLOT(layout, layout_slots.strides), fields->sizes + fields->rank, fields->rank) &&
-            PyArray_EquivTypes((PyArray_Descr*)SLOT(layout, layout_slots.dtype), (PyArray_Descr*)fields->dtype)) {
+            has_sizes(SHAPE(layout), fields->sizes, fields->rank) &&
+            has_sizes(STRIDES(layout), fields->sizes + fields->rank, fields->rank) &&
+            PyArray_EquivTypes(DTYPE(layout), (PyArray_Descr*)fields->dtype)) {
             return Py_NewRef(layout);
         }
     }
@@ -115,11 +113,11 @@ static PyObject* layout_with(const Fields* fields) {
     if (known || !(made = interned.type->tp_alloc(interned.type, 0))) return known;
 
     PyObject_GC_UnTrack(made);  // The table holds it, so the collector could never free it.
-    SLOT(made, layout_slots.backend) = Py_NewRef(fields->backend);
+    BACKEND(made) = Py_NewRef(fields->backend);
     SLOT(made, layout_slots.dtype) = Py_NewRef(fields->dtype);
     SLOT(made, layout_slots.writeable) = Py_NewRef(fields->writeable);
-    const int is_made = (SLOT(made, layout_slots.shape) = tuple_of(shape, rank)) &&
-                        (SLOT(made, layout_slots.strides) = tuple_of(strides, rank)) &&
+    const int is_made = (SHAPE(made) = tuple_of(shape, rank)) &&
+                        (STRIDES(made) = tuple_of(strides, rank)) &&
                         (SLOT(made, layout_slots.size) = PyLong_FromSsize_t(size)) &&
                         (2 * interned.count < interned.room || sweep_layouts() == 0);
     // A finalizer may have made the same meanwhile.

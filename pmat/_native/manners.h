@@ -3,6 +3,7 @@
 
 #include "families.h"
 #include "routes.h"
+#include "subscripts.h"
 
 // As `Manner` in pmat/_runtime/shortcuts.py.
 enum { PLAIN, SUBSCRIPT, PROTOCOL, DRAW, ELEMENT, GATE };
@@ -15,13 +16,6 @@ typedef struct {
     PyObject *function, *new_journal, *learn, *reuse, *weak_references;
     int manner;
 } Shortcut;
-
-static struct { PyObject *typ, *state; } of_a_generator;  // Attributes' names.
-
-static int start_manners(void) {
-    of_a_generator.typ = PyUnicode_InternFromString("_typ");
-    return of_a_generator.typ && (of_a_generator.state = PyUnicode_InternFromString("_state")) ? 0 : -1;
-}
 
 static int add_attribute(Key* key, PyObject* owner, PyObject* name) {
     PyObject* value = PyObject_GenericGetAttr(owner, name);
@@ -49,9 +43,7 @@ INLINE int add_packed(Key* key, PyObject* arguments, PyObject* keywords) {
 INLINE Py_ssize_t add_leading(Key* key, int manner, PyObject* const* given, Py_ssize_t count) {
     if (manner == PLAIN) return 0;
     if (manner == DRAW) {
-        const int is_read = count && add_attribute(key, given[0], of_a_generator.typ) &&
-                            add_attribute(key, given[0], of_a_generator.state);
-        return is_read ? 1 : -1;
+        return count && add_attribute(key, given[0], names.typ) && add_attribute(key, given[0], names.state) ? 1 : -1;
     }
     if (manner == GATE) {  // The op, the operands, the target, `inplace` and the options.
         int is_read = count && add_object(key, given[0]);
@@ -67,9 +59,9 @@ INLINE Py_ssize_t add_leading(Key* key, int manner, PyObject* const* given, Py_s
         return add_packed(key, given[PACKED_ARGUMENTS], given[PACKED_KEYWORDS]) ? count : -1;
     }
     if (key->sizes) return 1;
-    PyObject *layout = SLOT(given[0], gate.layout), *first = given[1];
+    PyObject *layout = LAYOUT(given[0]), *first = given[1];
     if (manner == ELEMENT) {
-        const int has_all = count - 1 == PyTuple_GET_SIZE(SLOT(layout, layout_slots.shape));
+        const int has_all = count - 1 == PyTuple_GET_SIZE(SHAPE(layout));
         return has_all && add_subscript(key, layout, given + 1, count - 1, 0) ? count : 1;
     }
     if (!PyTuple_CheckExact(first)) return 1 + add_subscript(key, layout, &first, 1, 0);  // An array needs no view.
@@ -111,8 +103,8 @@ INLINE int read_bare(Bare* call, void* self, int manner, PyObject* const* given,
     for (Py_ssize_t at = 0; at < count; ++at) {
         if (!Py_IS_TYPE(given[at], facade_type) || !is_settled(given[at])) return 0;
     }
-    call->layout = SLOT(given[0], gate.layout);
-    call->last_layout = count == 2 ? SLOT(given[1], gate.layout) : NULL;
+    call->layout = LAYOUT(given[0]);
+    call->last_layout = count == 2 ? LAYOUT(given[1]) : NULL;
     call->matrices = given;
     return 1;
 }

@@ -18,8 +18,9 @@
 #include "routes.h"
 #include "script.h"
 #include "seclusion.h"
-#include "shortcuts.h"
+#include "shortcut_type.h"
 #include "sorting.h"
+#include "steps.h"
 #include "stream.h"
 #include "trace.h"
 
@@ -39,7 +40,6 @@ static PyMethodDef functions[] = {
     {"connect_guards", connect_guards, METH_VARARGS, NULL},
     {"connect_trace", connect_trace, METH_VARARGS, NULL},
     {"placement", placement, METH_O, NULL},
-    {"watch", watch, METH_O, NULL},
     {"apply", AS_METHOD(apply), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},
     {"sort_function", sort_function, METH_O, NULL},
@@ -89,10 +89,8 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pmat._native._extension", NULL, -1, functions};
 
 PyMODINIT_FUNC PyInit__extension(void) {
-    if (PyArray_ImportNumPyAPI() < 0 || start_host_memory() < 0 || start_routes() < 0 || start_manners() < 0 ||
-        PyType_Ready(&maker_type) < 0) {
+    if (PyArray_ImportNumPyAPI() < 0 || start_host_memory() < 0 || !start_names() || PyType_Ready(&maker_type) < 0)
         return NULL;
-    }
     PyObject* module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &launcher_type) < 0 || add_warm_call(module) < 0 || add_kernels(module) < 0 ||
                    PyModule_AddIntConstant(module, "SORT", (npy_intp)sort_lines) < 0 ||

@@ -16,8 +16,38 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOT_INLINE static __attribute__((noinline))
 #define FIELD PyTuple_GET_ITEM
+#define SLOT(object, offset) (*(PyObject**)((char*)(object) + (offset)))
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 typedef PyObject* (*FastMethod)(PyObject* self, PyObject* const* arguments, Py_ssize_t count);
+
+// Of a quick path. On UNUSUAL the Python form must run, and on FAILED an exception is set.
+typedef enum { FAILED = -1, UNUSUAL, FINE } Outcome;
+
+// Of attributes.
+static struct { PyObject *name, *launch, *typ, *state, *function, *plans, *misses, *in_python, *address; } names;
+
+#define INTERN(field, text) (names.field = PyUnicode_InternFromString(text))
+
+static int start_names(void) {
+    return INTERN(name, "__name__") && INTERN(launch, "launch") && INTERN(typ, "_typ") && INTERN(state, "_state") &&
+           INTERN(function, "_function") && INTERN(plans, "_plans") && INTERN(misses, "_misses") &&
+           INTERN(in_python, "_call_in_python") && INTERN(address, "address");
+}
+
+static int find_slot(PyTypeObject* type, const char* name, Py_ssize_t* offset) {
+    PyObject* slot = PyObject_GetAttrString((PyObject*)type, name);
+    const int is_found = slot && (Py_IS_TYPE(slot, &PyMemberDescr_Type) || PyErr_BadArgument());
+    if (is_found) *offset = ((PyMemberDescrObject*)slot)->d_member->offset;
+    Py_XDECREF(slot);
+    return is_found;
+}
+
+static inline npy_uint64 mixed(npy_uint64 hash, npy_uint64 word) { return (hash << 23 | hash >> 41) + word; }
+
+static inline npy_uint64 scrambled(npy_uint64 hash) {
+    hash = (hash ^ hash >> 29) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
 
 // A place, an extent or a stride of ours, which is an `int`. Most have one digit.
 static inline Py_ssize_t count_in(PyObject* number) {
@@ -39,6 +69,14 @@ static PyObject* tuple_with(PyObject* const* items, Py_ssize_t count) {
     PyObject* tuple = PyTuple_New(count);
     for (Py_ssize_t index = 0; tuple && index < count; ++index) FIELD(tuple, index) = Py_NewRef(items[index]);
     return tuple;
+}
+
+// Unless another thread has moved the item meanwhile.
+static inline void move_to_front(PyObject* list, Py_ssize_t place, PyObject* item) {
+    if (!place || place >= PyList_GET_SIZE(list) || PyList_GET_ITEM(list, place) != item) return;
+    PyObject** items = PySequence_Fast_ITEMS(list);
+    memmove(items + 1, items, place * sizeof *items);
+    items[0] = item;
 }
 
 // `PyObject_Vectorcall` without its checks, which take longer than most steps of a script.
@@ -67,32 +105,4 @@ static void fail(PyObject* handler, PyObject* subject) {
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);
-}
-
-// Of a context variable that has a default. The context or the variable holds it.
-static inline PyObject* value_of(PyObject* variable) {
-    PyObject* value;
-    if (PyContextVar_Get(variable, Py_None, &value) < 0) return PyErr_Clear(), Py_None;  // Its hash cannot fail.
-    Py_DECREF(value);
-    return value;
-}
-
-// Enters a copy of the context in which the variable has that value, and returns it, or NULL.
-static PyObject* enter_with(PyObject* variable, PyObject* value) {
-    PyObject* context = PyContext_CopyCurrent();
-    if (!context || PyContext_Enter(context) < 0) return Py_XDECREF(context), NULL;
-    // Python 3.11 may collect garbage while it sets one, and then crashes if a finalizer sets another.
-    const int was_collecting = PyGC_Disable();
-    PyObject* token = PyContextVar_Set(variable, value);
-    if (was_collecting) PyGC_Enable();
-    if (!token) return PyContext_Exit(context), Py_DECREF(context), NULL;
-    Py_DECREF(token);
-    return context;
-}
-
-// Leaves and releases that context, and passes on the result of what ran in it.
-static PyObject* leave(PyObject* context, PyObject* result) {
-    if (PyContext_Exit(context) < 0) Py_CLEAR(result);
-    Py_DECREF(context);
-    return result;
 }

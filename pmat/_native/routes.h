@@ -2,49 +2,43 @@
 // the rules there chose for such arguments, and hands them any call that has none.
 #pragma once
 
-#include "gate.h"
+#include "context.h"
+#include "matrices.h"
 
 // What each function here is given before the protocol's own arguments.
-enum { PYTHON_FORM, ROUTE_FINDER, DEFAULT_BACKEND, LEADING };
+enum { PYTHON_FORM, ROUTE_FINDER, LEADING };
 // The arguments of the route's finder. The types of the call's values follow.
 enum { CALLER, FUNCTION, MANNER, KEYWORDS, TYPES };
 // The fields of `Route`.
 enum { ROUTE_OP, ROUTE_READERS, ROUTE_NAMES, ROUTE_FAIL, ROUTE_NAME };
 
-static PyObject* module_name_key;
-
-static int start_routes(void) { return (module_name_key = PyUnicode_InternFromString("__name__")) ? 0 : -1; }
-
 // That of the module of the Python code that is running, which is the caller's, since NumPy dispatches in C.
 static PyObject* caller_name(void) {
     PyObject* globals = PyEval_GetGlobals();
-    PyObject* name = globals ? PyDict_GetItemWithError(globals, module_name_key) : NULL;
+    PyObject* name = globals ? PyDict_GetItemWithError(globals, names.name) : NULL;
     if (!name && PyErr_Occurred()) PyErr_Clear();
     return name ? name : Py_None;
 }
 
 static PyObject* call_op(PyObject* route, PyObject* const* values, Py_ssize_t count) {
-    PyObject *read[MOST_OPERANDS], *names = FIELD(route, ROUTE_NAMES), *result = NULL;
+    PyObject *read[MOST_OPERANDS], *labels = FIELD(route, ROUTE_NAMES), *result = NULL;
     Py_ssize_t index = 0;
     for (; index < count; ++index) {
         PyObject *reader = FIELD(FIELD(route, ROUTE_READERS), index), *value = values[index];
         read[index] = reader == Py_None ? Py_NewRef(value) : PyObject_CallOneArg(reader, value);
         if (!read[index]) break;
     }
-    const Py_ssize_t named = PyTuple_GET_SIZE(names);
+    const Py_ssize_t named = PyTuple_GET_SIZE(labels);
     if (index == count)
-        result = PyObject_Vectorcall(FIELD(route, ROUTE_OP), read, count - named, named ? names : NULL);
+        result = PyObject_Vectorcall(FIELD(route, ROUTE_OP), read, count - named, named ? labels : NULL);
     while (index-- > 0) Py_DECREF(read[index]);
     return result;
 }
 
 // As `on_backend` in pmat/backends/_selection.py, with the backend of `x`.
-static PyObject* call_beside(PyObject* x, PyObject* variable, PyObject* route, PyObject* const* values,
-                             Py_ssize_t count) {
-    PyObject *backend = PyObject_GetAttr(SLOT(x, gate.layout), gate.backend), *result = NULL;
-    PyObject* context = backend ? enter_with(variable, backend) : NULL;
-    if (context) result = leave(context, call_op(route, values, count));
-    Py_XDECREF(backend);
+static PyObject* call_beside(PyObject* x, PyObject* route, PyObject* const* values, Py_ssize_t count) {
+    PyObject* context = enter_with(ambient.default_backend, BACKEND(LAYOUT(x)));
+    PyObject* result = context ? leave(context, call_op(route, values, count)) : NULL;
     if (!result) fail(FIELD(route, ROUTE_FAIL), FIELD(route, ROUTE_NAME));
     return result;
 }
@@ -53,18 +47,15 @@ static PyObject* call_beside(PyObject* x, PyObject* variable, PyObject* route, P
 static Outcome follow_route(PyObject* const* passed, PyObject* keywords, PyObject* const* values,
                             Py_ssize_t count, PyObject** result) {
     PyObject* x = passed[LEADING];
-    if (!gate.apply || !PyObject_TypeCheck(x, gate.matrix_type) || !SLOT(x, gate.layout)) return UNUSUAL;
+    if (!PyObject_TypeCheck(x, matrix_type) || !LAYOUT(x)) return UNUSUAL;
     PyObject* key[TYPES + MOST_OPERANDS] = {Py_NewRef(caller_name()), passed[LEADING + 1],
                                             passed[LEADING + 2], keywords};
     for (Py_ssize_t index = 0; index < count; ++index) key[TYPES + index] = (PyObject*)Py_TYPE(values[index]);
     PyObject* route = PyObject_Vectorcall(passed[ROUTE_FINDER], key, TYPES + count, NULL);
     Py_DECREF(key[CALLER]);
     const Outcome outcome = !route ? FAILED : route == Py_None ? UNUSUAL : FINE;
-    if (outcome == FINE) {
-        *result = FIELD(route, ROUTE_FAIL) == Py_None
-                      ? call_op(route, values, count)
-                      : call_beside(x, passed[DEFAULT_BACKEND], route, values, count);
-    }
+    if (outcome == FINE && FIELD(route, ROUTE_FAIL) == Py_None) *result = call_op(route, values, count);
+    else if (outcome == FINE) *result = call_beside(x, route, values, count);
     Py_XDECREF(route);
     return outcome;
 }
@@ -91,17 +82,17 @@ static Outcome follow_function(PyObject* const* passed, PyObject* arguments, PyO
         return UNUSUAL;
     const Py_ssize_t positional = PyTuple_GET_SIZE(arguments), named = PyDict_GET_SIZE(keywords);
     if (positional + named > MOST_OPERANDS) return UNUSUAL;
-    PyObject *values[MOST_OPERANDS], *names = PyTuple_New(named), *name, *value;
-    if (!names) return FAILED;
+    PyObject *values[MOST_OPERANDS], *labels = PyTuple_New(named), *name, *value;
+    if (!labels) return FAILED;
     Py_ssize_t count = 0;
     for (; count < positional; ++count) values[count] = Py_NewRef(FIELD(arguments, count));
     for (Py_ssize_t at = 0; PyDict_Next(keywords, &at, &name, &value); ++count) {
-        FIELD(names, count - positional) = Py_NewRef(name);
+        FIELD(labels, count - positional) = Py_NewRef(name);
         values[count] = Py_NewRef(value);
     }
-    const Outcome outcome = follow_route(passed, names, values, count, result);
+    const Outcome outcome = follow_route(passed, labels, values, count, result);
     while (count-- > 0) Py_DECREF(values[count]);
-    Py_DECREF(names);
+    Py_DECREF(labels);
     return outcome;
 }
 

@@ -1,7 +1,7 @@
-// `play` and `play_idle` of pmat/_ir/script.py, and `_count` of pmat/_compile/executable.py.
+// `play` and `play_idle` of pmat/_ir/script.py.
 #pragma once
 
-#include "gate.h"
+#include "host_arrays.h"
 
 // The fields of `Script` and of `Step`.
 enum { SCRIPT_CONSTANTS, SCRIPT_STEPS, SCRIPT_WANTED, SCRIPT_FAIL };
@@ -95,12 +95,4 @@ static PyObject* play_idle(PyObject* module, PyObject* const* given, Py_ssize_t 
     if (PyList_Append(idle, script) < 0) Py_CLEAR(wanted);
     Py_DECREF(script);
     return wanted;
-}
-
-// counted(allocate, *arguments)
-static PyObject* counted(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    if (count < 1) return PyErr_BadArgument(), NULL;
-    PyObject* data = call_quickly(given[0], given + 1, count - 1);
-    *gate.allocations += data != NULL;
-    return data;
 }

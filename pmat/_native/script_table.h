@@ -24,7 +24,6 @@ typedef struct {
 } Recent;
 
 static struct {
-    PyObject* default_backend;  // The variable.
     Way ways[KEPT];
     Recent recent[256];
     // Making a script costs many calls, so one that has none is noted at ever longer intervals.
@@ -33,7 +32,7 @@ static struct {
 } table;
 
 static inline Settings present_settings(void) {
-    return (Settings){value_of(gate.mode), value_of(table.default_backend)};
+    return (Settings){value_of(ambient.mode), value_of(ambient.default_backend)};
 }
 
 static inline int is_in_force(Settings settings) {
@@ -104,8 +103,7 @@ static int keep_script(const Key* key, PyObject* script) {
 static PyObject* forget_shortcuts(PyObject* module, PyObject* nothing) {
     for (size_t place = 0; place < KEPT; ++place) replace_way(table.ways + place, (Way){0});
     memset(table.waits, 0, sizeof table.waits);
-    for (size_t place = 0; place < Py_ARRAY_LENGTH(shelves); ++place) clear_shelf(shelves + place);
-    Py_RETURN_NONE;
+    return clear_shelves(module, nothing);
 }
 
 // It is first due once it has recurred so many times.

@@ -15,11 +15,9 @@
 #define FEWEST_SIZES_AT_THE_GATE 12  // By then a function that has a general script no longer comes there.
 #define MOST_ARMS 512  // Of one branch. If its number takes more values, the making of scripts would never end.
 
+// connect_shortcuts(`DeclinedError`, `operand_slots`)
 static PyObject* connect_shortcuts(PyObject* module, PyObject* arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!O!OO", &PyContextVar_Type, &gate.journal, &PyContextVar_Type,
-                          &table.default_backend, &declined_error, &operand_slots)) {
-        return NULL;
-    }
+    if (!PyArg_ParseTuple(arguments, "OO", &declined_error, &operand_slots)) return NULL;
     Py_INCREF(arguments);  // It keeps them all alive for good.
     Py_RETURN_NONE;
 }
@@ -77,10 +75,10 @@ static Outcome make_shortcut(Shortcut* self, PyObject* const* given, Py_ssize_t 
     PyObject *held = PyList_New(0), *journal = NULL, *context, *made = NULL;
     if (!held) return FAILED;
     if (!read_key(&key, held, NULL, self, self->manner, given, count, keywords)) return Py_DECREF(held), UNUSUAL;
-    ++gate.open_journals;
-    if ((journal = open_journal(self, &key, given, count)) && (context = enter_with(gate.journal, journal)))
+    ++ambient.open_journals;
+    if ((journal = open_journal(self, &key, given, count)) && (context = enter_with(ambient.journal, journal)))
         *result = leave(context, PyObject_Vectorcall(self->function, given, count, keywords));
-    --gate.open_journals;
+    --ambient.open_journals;
     if (*result) made = PyObject_CallMethod(journal, "script_for", "OO", *result, earlier ? earlier : Py_None);
     int status = made ? 0 : -1;
     if (made && made != Py_None) {  // The script, and whether it serves any numbers.
@@ -120,8 +118,8 @@ static PyObject* call_gate(PyObject* object, PyObject* const* given, size_t flag
     Shortcut* self = (Shortcut*)object;
     const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     PyObject* result = NULL;
-    Outcome outcome = keywords ? UNUSUAL : check_eager();
-    if (outcome == FINE) outcome = call_without_a_script(self, given, count, NULL, NULL, 0, &result);
+    const Outcome outcome =
+        !keywords && is_eager() ? call_without_a_script(self, given, count, NULL, NULL, 0, &result) : UNUSUAL;
     return outcome == UNUSUAL ? PyObject_Vectorcall(self->function, given, count, keywords) : result;
 }
 
@@ -161,7 +159,7 @@ INLINE PyObject* call_by_key(Shortcut* self, int manner, PyObject* const* given,
         }
         if (script && is_answer(script)) {  // Neither a trace nor a tape has any part in it.
             outcome = answer(script, key.matrices, key.has_offset ? &key.offset : NULL, &result);
-        } else if (check_eager() == FINE) {
+        } else if (is_eager()) {
             outcome = script && is_direct(script)
                           ? act(&key, script, &result)
                           : play_or_learn(self, &key, script, hash, given, count, keywords, &result);
@@ -173,7 +171,7 @@ INLINE PyObject* call_by_key(Shortcut* self, int manner, PyObject* const* given,
 // For a bare call that is among the recent.
 INLINE Outcome play_recent(const Recent* recent, PyObject* const* matrices, PyObject** result) {
     if (is_answer(recent->script)) return answer(recent->script, matrices, NULL, result);
-    if (check_eager() != FINE || !(serves_any_settings(recent->script) || is_in_force(recent->settings))) return UNUSUAL;
+    if (!is_eager() || !(serves_any_settings(recent->script) || is_in_force(recent->settings))) return UNUSUAL;
     Key key;
     start_key(&key, NULL, NULL);
     key.matrix_count = recent->last_layout ? 2 : 1;
@@ -198,7 +196,7 @@ NOT_INLINE PyObject* call_again(Shortcut* self, PyObject* const* given, Py_ssize
 INLINE PyObject* call_in_manner(Shortcut* self, int manner, PyObject* const* given, Py_ssize_t count,
                                 PyObject* keywords) {
     Bare bare;
-    const int is_bare = !gate.open_journals && read_bare(&bare, self, manner, given, count, keywords);
+    const int is_bare = !ambient.open_journals && read_bare(&bare, self, manner, given, count, keywords);
     const Recent* recent = is_bare ? find_recent(&bare, manner == PROTOCOL) : NULL;
     if (!recent) return call_anew(self, given, count, keywords);
     const int kind = is_direct(recent->script) ? kind_of(recent->script) : -1;
@@ -214,108 +212,3 @@ static PyObject* call_protocol(PyObject* self, PyObject* const* given, size_t fl
 static PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
     return call_in_manner((Shortcut*)self, PLAIN, given, PyVectorcall_NARGS(flagged_count), keywords);
 }
-
-// The steps of scripts that are not a backend's.
-
-// wrap(data, layout)
-static PyObject* wrap_step(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    return takes("wrap", 2, count) ? wrap(given[0], given[1]) : NULL;
-}
-
-// pack(*values)
-static PyObject* pack_step(PyObject* module, PyObject* values) { return Py_NewRef(values); }
-
-// require_apart(layout, the target's layout, whether they may coincide, data, the target's data)
-static PyObject* require_apart(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    if (!takes("require_apart", 5, count)) return NULL;
-    if (given[2] == Py_True && start_together(given[3], given[4])) Py_RETURN_NONE;
-    const Outcome outcome = check_pair_apart(given[3], given[0], given[4], given[1]);
-    if (outcome == UNUSUAL) PyErr_SetNone(declined_error);
-    return outcome == FINE ? Py_NewRef(Py_None) : NULL;
-}
-
-// require_same(table, key, value), as `dict.get` finds it
-static PyObject* require_same(PyObject* module, PyObject* const* given, Py_ssize_t count) {
-    if (!takes("require_same", 3, count)) return NULL;
-    PyObject* found = Py_XNewRef(PyDict_GetItemWithError(given[0], given[1]));
-    if (!found && PyErr_Occurred()) return NULL;
-    const int is_same = PyObject_RichCompareBool(found ? found : Py_None, given[2], Py_EQ);
-    Py_XDECREF(found);
-    if (!is_same) PyErr_SetNone(declined_error);
-    return is_same == 1 ? Py_NewRef(Py_None) : NULL;
-}
-
-// To all but its callers, a shortcut is the function: to `inspect`, `help` and `pickle`.
-
-static PyObject* shortcut_attribute(PyObject* self, PyObject* name) {
-    static const char* const own[] = {"__call__", "__get__", "__reduce__", "__reduce_ex__"};
-    for (size_t index = 0; index < Py_ARRAY_LENGTH(own); ++index) {
-        if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, own[index]) == 0)
-            return PyObject_GenericGetAttr(self, name);
-    }
-    return PyObject_GetAttr(((Shortcut*)self)->function, name);
-}
-
-static int set_shortcut_attribute(PyObject* self, PyObject* name, PyObject* value) {
-    return PyObject_SetAttr(((Shortcut*)self)->function, name, value);
-}
-
-static PyObject* describe_shortcut(PyObject* self) { return PyObject_Repr(((Shortcut*)self)->function); }
-
-static PyObject* reduce_shortcut(PyObject* self, PyObject* arguments) {
-    return PyObject_GetAttrString(self, "__qualname__");
-}
-
-static PyObject* bind_shortcut(PyObject* self, PyObject* instance, PyObject* owner) {
-    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
-}
-
-// Shortcut(function, a function that makes its journals, `learn` or None, manner, reuse)
-static PyObject* new_shortcut(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-    PyObject *function, *new_journal, *learn, *reuse;
-    int manner;
-    if (!PyArg_ParseTuple(arguments, "OOOiO", &function, &new_journal, &learn, &manner, &reuse)) return NULL;
-    if (!gate.apply || !gate.journal) return PyErr_Format(PyExc_RuntimeError, "the gate is not connected");
-    Shortcut* self = (Shortcut*)type->tp_alloc(type, 0);
-    if (!self) return NULL;
-    self->call = manner == PROTOCOL ? call_protocol : manner == GATE ? call_gate : call_shortcut;
-    self->function = Py_NewRef(function);
-    self->new_journal = Py_NewRef(new_journal);
-    self->learn = Py_NewRef(learn);
-    self->reuse = Py_NewRef(reuse);
-    self->manner = manner;
-    return (PyObject*)self;
-}
-
-static void free_shortcut(PyObject* object) {
-    Shortcut* self = (Shortcut*)object;
-    if (self->weak_references) PyObject_ClearWeakRefs(object);
-    Py_DECREF(self->function);
-    Py_DECREF(self->new_journal);
-    Py_DECREF(self->learn);
-    Py_DECREF(self->reuse);
-    Py_TYPE(object)->tp_free(object);
-}
-
-static PyMethodDef shortcut_methods[] = {
-    {"__reduce__", reduce_shortcut, METH_VARARGS, NULL},
-    {"__reduce_ex__", reduce_shortcut, METH_VARARGS, NULL},
-    {NULL},
-};
-
-static PyTypeObject shortcut_type = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "pmat._native._extension.Shortcut",
-    .tp_basicsize = sizeof(Shortcut),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
-    .tp_vectorcall_offset = offsetof(Shortcut, call),
-    .tp_weaklistoffset = offsetof(Shortcut, weak_references),
-    .tp_call = PyVectorcall_Call,
-    .tp_getattro = shortcut_attribute,
-    .tp_setattro = set_shortcut_attribute,
-    .tp_repr = describe_shortcut,
-    .tp_methods = shortcut_methods,
-    .tp_descr_get = bind_shortcut,
-    .tp_new = new_shortcut,
-    .tp_dealloc = free_shortcut,
-};

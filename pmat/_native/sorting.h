@@ -7,7 +7,7 @@
 typedef struct { npy_intp extent, strides[2]; } SortAxis;  // In elements, of the source and the target.
 
 typedef struct {
-    void (*parallel)(void (*run)(void*, npy_int64, npy_int64), void* context, npy_int64 count, npy_int64 threads);
+    Parallel parallel;
     void* workspace;
     npy_intp threads;
     PyArray_SortFunc* sort;

@@ -21,15 +21,15 @@ static PyObject* operand_slots;  // As in pmat/_runtime/temporaries.py.
 // The size of a host matrix that has one reference, and whose memory nothing else can reach. Else 0.
 static npy_intp unshared_bytes(PyObject* x) {
     if (Py_REFCNT(x) != 1 || !Py_IS_TYPE(x, facade_type)) return 0;
-    PyArrayObject* data = (PyArrayObject*)SLOT(x, gate.data);
+    PyArrayObject* data = (PyArrayObject*)DATA(x);
     const int is_alone = data && PyArray_CheckExact(data) && Py_REFCNT(data) == 1 && !PyArray_BASE(data) &&
                          PyArray_CHKFLAGS(data, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE) &&
-                         SLOT(x, gate.name) == Py_None && !SLOT(x, facade_type->tp_weaklistoffset);
+                         NAME(x) == Py_None && !SLOT(x, facade_type->tp_weaklistoffset);
     return is_alone ? PyArray_NBYTES(data) : 0;
 }
 
 static inline int is_too_small_to_reuse(PyObject* x) {
-    PyArrayObject* data = (PyArrayObject*)SLOT(x, gate.data);
+    PyArrayObject* data = (PyArrayObject*)DATA(x);
     return !PyArray_CheckExact(data) || PyArray_NBYTES(data) < SMALLEST_REUSED;
 }
 
@@ -66,7 +66,7 @@ static Outcome reuse_an_operand(PyObject* reuse, PyObject* const* operands, Py_s
     PyObject *first = operands[0], *last = operands[count - 1];
     const npy_intp in_first = unshared_bytes(first), in_last = unshared_bytes(last);
     if (Py_MAX(in_first, in_last) < SMALLEST_REUSED || !is_plain_operand(first) || !is_plain_operand(last) ||
-        check_eager() != FINE) {
+        !is_eager()) {
         return UNUSUAL;
     }
     PyObject* arguments[] = {in_first >= in_last ? first : last, first, last};

@@ -1,24 +1,23 @@
 // `new_buffer`, `record` and `placement` of `Trace` in pmat/_runtime/tracing.py, on that object's own lists.
 #pragma once
 
-#include "gate.h"
+#include "context.h"
+#include "overlap.h"
 
 static struct {
     PyTypeObject *trace_type, *future_type;
-    PyObject* zero;
-    Py_ssize_t mark, log, uses, written, scalars, buffers, futures, maker, buffer, data, size;  // Slots.
+    Py_ssize_t mark, log, uses, written, scalars, buffers, futures, maker, buffer, data;  // Slots.
 } tracing;
 
-// connect_trace(Trace, Future, Layout)
+// connect_trace(Trace, Future)
 static PyObject* connect_trace(PyObject* module, PyObject* arguments) {
-    PyTypeObject *trace, *future, *layout;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyType_Type, &trace, &PyType_Type, &future, &PyType_Type, &layout) ||
+    PyTypeObject *trace, *future;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &trace, &PyType_Type, &future) ||
         !find_slot(trace, "mark", &tracing.mark) || !find_slot(trace, "log", &tracing.log) ||
         !find_slot(trace, "uses", &tracing.uses) || !find_slot(trace, "written", &tracing.written) ||
         !find_slot(trace, "scalars", &tracing.scalars) || !find_slot(trace, "buffers", &tracing.buffers) ||
         !find_slot(trace, "futures", &tracing.futures) || !find_slot(future, "maker", &tracing.maker) ||
-        !find_slot(future, "buffer", &tracing.buffer) || !find_slot(future, "data", &tracing.data) ||
-        !find_slot(layout, "size", &tracing.size) || !(tracing.zero = PyLong_FromLong(0))) {
+        !find_slot(future, "buffer", &tracing.buffer) || !find_slot(future, "data", &tracing.data)) {
         return NULL;
     }
     tracing.trace_type = trace;
@@ -29,13 +28,13 @@ static PyObject* connect_trace(PyObject* module, PyObject* arguments) {
 
 // The active trace, borrowed from the context, unless Python must see each op.
 static PyObject* recording_trace(void) {
-    if (!tracing.trace_type || is_watched() || is_noted()) return NULL;
-    PyObject* trace = value_of(gate.trace);
+    if (is_watched() || is_noted()) return NULL;
+    PyObject* trace = value_of(ambient.trace);
     return PyObject_TypeCheck(trace, tracing.trace_type) && SLOT(trace, tracing.mark) != Py_None ? trace : NULL;
 }
 
 static int is_pending_in(PyObject* trace, PyObject* data) {
-    return data && SLOT(FIELD(data, 0), tracing.maker) == SLOT(trace, tracing.mark);
+    return SLOT(FIELD(data, 0), tracing.maker) == SLOT(trace, tracing.mark);
 }
 
 // Takes over `item`, which may be NULL.
@@ -54,9 +53,9 @@ static PyObject* new_pending(PyObject* trace, PyObject* layout) {
     if ((SLOT(future, tracing.buffer) = PyLong_FromSsize_t(PyList_GET_SIZE(buffers))) &&
         PyList_Append(buffers, layout) == 0 &&
         append_new(SLOT(trace, tracing.futures), PyWeakref_NewRef(future, NULL)) == 0 &&
-        (pending = gate.pending_type->tp_alloc(gate.pending_type, 2))) {
+        (pending = pending_type->tp_alloc(pending_type, 2))) {
         FIELD(pending, 0) = Py_NewRef(future);
-        FIELD(pending, 1) = Py_NewRef(tracing.zero);
+        FIELD(pending, 1) = PyLong_FromLong(0);
     }
     Py_DECREF(future);
     return pending;
@@ -64,30 +63,23 @@ static PyObject* new_pending(PyObject* trace, PyObject* layout) {
 
 static int log_matrix(PyObject* trace, PyObject* data, PyObject* layout) {
     PyObject *log = SLOT(trace, tracing.log), *uses = SLOT(trace, tracing.uses);
-    if (Py_IS_TYPE(data, gate.pending_type))
+    if (is_pending(data))
         return PyList_Append(log, SLOT(FIELD(data, 0), tracing.buffer)) || PyList_Append(log, FIELD(data, 1));
     return PyList_Append(log, Py_None) || PyList_Append(uses, data) || PyList_Append(uses, layout);
 }
 
-static PyObject* record_call(Call* call, PyObject* target) {
-    PyObject *trace = call->trace, *layout = FIELD(call->plan, PLAN_OUT);
-    if (target == Py_None && !(call->values[0] = new_pending(trace, layout))) return NULL;
-    PyObject* out = call->values[0];
-    int fails = 0;
-    if (PyObject_IsTrue(SLOT(layout, tracing.size))) {
-        if (!Py_IS_TYPE(out, gate.pending_type)) {
-            const Py_ssize_t place = PyList_GET_SIZE(SLOT(trace, tracing.uses));
-            fails = append_new(SLOT(trace, tracing.written), PyLong_FromSsize_t(place));
-        }
-        fails = fails || PyList_Append(SLOT(trace, tracing.log), FIELD(call->plan, PLAN_TASK)) ||
-                log_matrix(trace, out, layout);
-        for (Py_ssize_t index = 0; index < call->count && !fails; ++index) {
-            PyObject *kind = call->key[KEY_KINDS + index], *value = call->values[1 + index];
-            fails = PyType_Check(kind) ? PyList_Append(SLOT(trace, tracing.scalars), value)
-                                       : log_matrix(trace, value, kind);
-        }
+// `values` has the target's data, and then a value for each of the `kinds`, which are layouts and scalars' types.
+static int record(PyObject* trace, PyObject* task, PyObject* layout, PyObject* const* kinds, PyObject* const* values,
+                  Py_ssize_t count) {
+    if (!PyObject_IsTrue(SLOT(layout, layout_slots.size))) return 0;
+    const Py_ssize_t next_use = PyList_GET_SIZE(SLOT(trace, tracing.uses));
+    int fails = (!is_pending(*values) && append_new(SLOT(trace, tracing.written), PyLong_FromSsize_t(next_use))) ||
+                PyList_Append(SLOT(trace, tracing.log), task) || log_matrix(trace, *values, layout);
+    for (Py_ssize_t index = 0; index < count && !fails; ++index) {
+        fails = PyType_Check(kinds[index]) ? PyList_Append(SLOT(trace, tracing.scalars), values[1 + index])
+                                           : log_matrix(trace, values[1 + index], kinds[index]);
     }
-    return fails ? NULL : target == Py_None ? wrap(out, layout) : Py_NewRef(target);
+    return fails;
 }
 
 typedef struct { Span span; npy_intp address, place; } Use;

@@ -82,7 +82,7 @@ static PyObject* layout_from(PyObject* module, PyObject* const* given, Py_ssize_
     npy_intp sizes[length + 1];
     read_template(given, sizes, length);
     PyObject* model = given[MODEL];
-    return layout_with(&(Fields){SLOT(model, layout_slots.backend), SLOT(model, layout_slots.dtype),
+    return layout_with(&(Fields){BACKEND(model), SLOT(model, layout_slots.dtype),
                                  SLOT(model, layout_slots.writeable), length / 2, sizes});
 }
 

@@ -337,6 +337,10 @@ def check_writable(name: str, dtype: DType, target: Layout) -> None:
 
 
 if extension is not None and not TYPE_CHECKING:
-    extension.connect(apply, _plan, overlap, _fail, _SCALARS, current_trace, _mode, counts, Matrix, Pending)
-    extension.watch(watching.live)
+    _variables = _mode, _selection.chosen_for_context, current_trace, journal.variable
+    extension.connect(
+        (apply, _plan, _fail, _SCALARS), (Matrix, Pending, counts, overlap), (*_variables, watching.live)
+    )
+    for _variable in _variables:  # Every call reads these, and Python remembers only where it has set one.
+        _variable.set(_variable.get())
     apply = shortcut(blind(extension.apply), Manner.GATE)

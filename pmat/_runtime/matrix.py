@@ -33,7 +33,7 @@ counts = _Counts()
 
 
 class Matrix:
-    """pmat/_native/gate.h makes and frees these too, so it must know every slot."""
+    """pmat/_native/matrices.h makes and frees these too, so it must know every slot."""
 
     __slots__ = ("__weakref__", "_held", "_layout", "_name")
 

@@ -14,12 +14,9 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 from pmat._native import extension
-from pmat._process import journal, reproducibility
 from pmat._runtime import general
 from pmat._runtime.scripting import DeclinedError, Journal, forget_arms
 from pmat._runtime.temporaries import operand_slots
-from pmat._runtime.tracing import current_trace
-from pmat.backends._selection import chosen_for_context
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -97,7 +94,4 @@ def forget() -> None:
 
 
 if extension:
-    extension.connect_shortcuts(journal.variable, chosen_for_context, DeclinedError, operand_slots)
-    # Every call reads these, and Python remembers where it found one only if that has been set.
-    for _variable in cast(Any, (journal.variable, chosen_for_context, reproducibility.chosen, current_trace)):
-        _variable.set(_variable.get())
+    extension.connect_shortcuts(DeclinedError, operand_slots)

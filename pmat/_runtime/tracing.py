@@ -240,4 +240,4 @@ def refuse_reading(name: str, *matrices: Any) -> None:
 
 
 if extension:
-    extension.connect_trace(Trace, Future, Layout)
+    extension.connect_trace(Trace, Future)
