@@ -7,7 +7,7 @@
 enum { SCRIPT_CONSTANTS, SCRIPT_STEPS, SCRIPT_WANTED, SCRIPT_FAIL };
 enum { STEP_CALL, STEP_PLACES };
 
-static PyObject* declined_error;  // `DeclinedError` of pmat/_runtime/scripting.py.
+static PyObject* declined_error;  // `DeclinedError` of pmat/_runtime/steps.py.
 
 // Returns `nearby` if it has room for that many.
 #define ROOM_FOR(count, nearby) \

@@ -4,98 +4,80 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Any, NoReturn
+from typing import Any
 
-from pmat._ir.failures import FAILURES, named_failure
 from pmat._ir.formulas import Formula, Later, Template, Worksheet
 from pmat._ir.kernels import Work
 from pmat._ir.layout import Layout
 from pmat._ir.program import Positions
-from pmat._ir.script import Script, Step
+from pmat._ir.script import Script
 from pmat._ir.task import Task
 from pmat._native import extension
-from pmat._runtime.scripting import DeclinedError, Value
+from pmat._runtime.steps import Value, script_of
 
 _RECORDS = Work, Positions
-_GIVEN, _CONSTANT, _STEP = range(3)
-_Place = tuple[int, int]
-"""Its kind, and its place among those."""
 
 
 class Builder:
     def __init__(self, sheet: Worksheet, given: Sequence[Value], constants: dict[Value, Any]) -> None:
         """The last that the script is given is its sheet."""
-        self._sheet, self._count, self._noted = sheet, len(given), constants
-        self._places: dict[object, _Place] = {value: (_GIVEN, place) for place, value in enumerate(given)}
-        self._constants: list[Any] = []
-        self._steps: list[tuple[Callable[..., Any], list[_Place]]] = []
-        self._names: dict[int, str] = {}
-        """For a step that may fail, the op to blame."""
-        self._first_effect = math.inf
+        self._sheet, self._given, self._noted = sheet, given, constants
+        self._rebuilt: dict[object, Value] = {value: value for value in given}
+        self._constants: dict[Value, Any] = {}
+        self._steps: list[Value] = []
 
     def add_all(self, steps: Sequence[Value]) -> None:
         for step in steps:
-            _, number = self.add(step, step.call, step.arguments)
-            if step.blame:
-                self._names[number] = step.blame[0]
-                self._first_effect = min(self._first_effect, number if step.cost is math.inf else math.inf)
+            self.add(step)
 
-    def add(self, value: Value, call: Any, arguments: Sequence[Value]) -> _Place:
-        if call is extension.counted and type(allocate := self._noted[arguments[0]]) is Template:
-            places = [self._constant(allocate.step), *self._leading(allocate)]
+    def add(self, step: Value, in_place_of: Value | None = None) -> None:
+        if step.call is extension.counted and type(allocate := self._noted[step.arguments[0]]) is Template:
+            arguments = [self._constant(allocate.step), *self._leading(allocate)]
         else:
-            places = [*map(self._value, arguments)]
-        self._places[value] = self._step(call, places)
-        return self._places[value]
+            arguments = [*map(self._value, step.arguments)]
+        self._rebuilt[in_place_of or step] = new = self._step(step.call, arguments)
+        if step.blame:
+            new.blame, new.cost = (step.blame[0], None), step.cost
 
     def script(self, wanted: Value) -> Script:
-        kind, place = self._value(wanted)
-        starts = 0, self._count, self._count + len(self._constants)
-        steps = [Step(call, tuple(starts[kind] + at for kind, at in places)) for call, places in self._steps]
-        failure = partial(_fail, self._first_effect, self._names)
-        return Script(tuple(self._constants), tuple(steps), (starts[kind] + place,), failure)
+        result, steps = self._value(wanted), self._steps
+        effects = (number for number, step in enumerate(steps) if step.blame and step.cost is math.inf)
+        return script_of(self._given, self._constants, steps, [result], next(effects, len(steps)))
 
-    def _step(self, call: Any, places: list[_Place]) -> _Place:
+    def _step(self, call: Any, arguments: list[Value]) -> Value:
         if type(call) is Template:
-            call, places = call.step, [*self._leading(call), *places]
+            call, arguments = call.step, [*self._leading(call), *arguments]
         elif type(call) is partial and not call.keywords and _varies(call):
-            return self._step(call.func, [*map(self._value, call.args), *places])
+            return self._step(call.func, [*map(self._value, call.args), *arguments])
         elif _varies(call):
-            call, places = operator.call, [self._value(call), *places]
-        self._steps.append((call, places))
-        return _STEP, len(self._steps) - 1
+            call, arguments = operator.call, [self._value(call), *arguments]
+        self._steps.append(step := Value(call, arguments))
+        return step
 
-    def _leading(self, template: Template) -> list[_Place]:
+    def _leading(self, template: Template) -> list[Value]:
         places = self._sheet.places(template.numbers)
-        return [self._constant(template.model), self._constant(places), (_GIVEN, self._count - 1)]
+        return [self._constant(template.model), self._constant(places), self._given[-1]]
 
-    def _constant(self, x: Any) -> _Place:
-        self._constants.append(x.viewed(x.shape, x.strides) if type(x) is Layout else x)  # The shared one.
-        return _CONSTANT, len(self._constants) - 1
+    def _constant(self, x: Any) -> Value:
+        shared = x.viewed(x.shape, x.strides) if type(x) is Layout else x
+        self._constants[value := Value()] = shared
+        return value
 
-    def _value(self, x: Any) -> _Place:
+    def _value(self, x: Any) -> Value:
         if type(x) not in (Value, Layout):
             return self._built(x)
-        if x not in self._places:
-            self._places[x] = self._value(self._noted[x]) if type(x) is Value else self._built(x)
-        return self._places[x]
+        if x not in self._rebuilt:
+            self._rebuilt[x] = self._value(self._noted[x]) if type(x) is Value else self._built(x)
+        return self._rebuilt[x]
 
-    def _built(self, x: Any) -> _Place:
+    def _built(self, x: Any) -> Value:
         if not _varies(x):
             return self._constant(x)
         later = _recipe(x)
         return self._step(later.function, [*map(self._value, later.arguments)])
-
-
-def _fail(first_effect: float, names: dict[int, str], number: int, error: BaseException) -> NoReturn:
-    if number < first_effect and isinstance(error, MemoryError | OverflowError | TypeError):
-        raise DeclinedError  # The function has the words for these.
-    if number in names and isinstance(error, FAILURES):
-        raise named_failure(names[number], None, error) from error
-    raise error
 
 
 def _recipe(x: Any) -> Later:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -14,8 +13,9 @@ from pmat._ir.script import Script, play
 from pmat._ir.task import Task
 from pmat._native import extension
 from pmat._runtime.matrix import Finder, Matrix
+from pmat._runtime.noting import MOST_REPEATED_BYTES, Journal
 from pmat._runtime.rebuilding import Builder
-from pmat._runtime.scripting import MOST_REPEATED_BYTES, Journal, Value
+from pmat._runtime.steps import Value
 from pmat._runtime.tracing import Future, Pending
 
 
@@ -52,7 +52,7 @@ class Rehearsal(Journal):
 
         Unless it `takes_formulas`, none may be an op's operand.
         """
-        super().__init__(lambda: True, None, (), len(matrices), *matrices, *matrices, *numbers, None)
+        super().__init__(True, len(matrices), *matrices, *matrices, *numbers, None)
         self._sheet, self._real, self._takes_formulas = sheet, given, takes_formulas
         self._earlier: list[tuple[list[Value], Formula]] = []
         """For each reading, the steps up to it since the last, and the number."""
@@ -126,11 +126,11 @@ class Rehearsal(Journal):
     def _script(self, wanted: Value, stages: Sequence[bytes] | None) -> Script:
         """Without the lines of the `stages` that follow the readings, it serves only this call."""
         builder = Builder(self._sheet, self._given, self._constants)
-        for value, (convert, number) in self._converted.items():
-            builder.add(value, inspect.unwrap(convert), [number])  # If it overflows, the script declines.
+        for value, step in self._converted.items():
+            builder.add(step, value)
         for turn, (steps, read) in enumerate(self._earlier):
             builder.add_all(steps)
             if stages:
-                builder.add(Value(), Template(extension.fit_reading, stages[turn], [read]), steps[-1:])
+                builder.add(Value(Template(extension.fit_reading, stages[turn], [read]), steps[-1:]))
         builder.add_all(self._since_a_reading())
         return builder.script(wanted)

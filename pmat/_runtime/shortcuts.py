@@ -15,7 +15,8 @@ from typing import Any, TypeVar, cast
 
 from pmat._native import extension
 from pmat._runtime import general
-from pmat._runtime.scripting import DeclinedError, Journal, forget_arms
+from pmat._runtime.scripting import Scripter, forget_arms
+from pmat._runtime.steps import DeclinedError
 from pmat._runtime.temporaries import operand_slots
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -77,7 +78,7 @@ def shortcut(
 
     is_rehearsed = reads is None and manner != Manner.DRAW
     learn = partial(general.learn, function, is_blind_for, _ROLES.get(manner, {})) if is_rehearsed else None
-    made = extension.Shortcut(function, partial(Journal, is_blind_for, reads), learn, manner, reuse)
+    made = extension.Shortcut(function, partial(Scripter, is_blind_for, reads), learn, manner, reuse)
     return cast(_Function, blind(made) if is_blind(function) else made)
 
 
