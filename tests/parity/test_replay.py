@@ -8,10 +8,12 @@ import inspect
 import itertools
 import pickle
 import random
+import threading
 import types
 import weakref
-from collections import ChainMap, OrderedDict, UserDict, namedtuple
+from collections import ChainMap, OrderedDict, UserDict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -448,6 +450,9 @@ class Rates:
     def __float__(self):
         return self.rate0
 
+    def __rshift__(self, other):
+        return self.rate0
+
 
 def matched(rates):
     match rates:
@@ -463,6 +468,7 @@ def matched(rates):
         lambda rates: sum(rates.__dict__.values()),
         lambda rates: dataclasses.astuple(rates)[0],
         lambda rates: float(rates),
+        lambda rates: rates >> 0,
         matched,
     ],
 )
@@ -508,18 +514,81 @@ def test_the_items_of_any_container_are_followed(path, holder, read, change, tra
     [
         (lambda x: x.values(), lambda x: max(each.rate0 for each in x)),
         (lambda x: OrderedDict(x).items(), lambda x: max(each.rate0 for _, each in x)),
+        (types.MappingProxyType, lambda x: x.get("a").rate0),
+        (lambda x: weakref.ref(x["a"]), lambda x: x().rate0),
+        (lambda x: ContextVar("rates", default=x["a"]), lambda x: x.get().rate0),
         (lambda x: np.array([[*x.values()]], object), lambda x: x[0, 0].rate0),
         (lambda x: np.array([(x["a"], 0)], "O,i4"), lambda x: x[0][0].rate0),
     ],
 )
 @on_plain
-def test_objects_are_followed_through_a_view_or_an_array(path, show, read, traces):
+def test_objects_are_followed_through_a_view_a_reference_or_an_array(path, show, read, traces):
     rates = {"a": Rates()}
     holder = show(rates)
     step = replayed(lambda x: x * read(holder))
     found = [step(vector(1)).item() for _ in range(2)]
     rates["a"].rate0 = 2
     assert ([*found, step(vector(1)).item()], len(traces)) == ([1, 1, 2], 2)
+
+
+@on_plain
+def test_a_subclass_may_come_to_hide_an_attribute_and_a_descriptor_is_followed(path, traces):
+    class Setting:
+        def __get__(self, instance, owner):
+            return self.value
+
+    class Base:
+        rate = 1
+
+    class Derived(Base):
+        pass
+
+    setting, found = Setting(), []
+    step = replayed(lambda x: x * Derived.rate)
+    for holder, name, value in [
+        (setting, "value", 3),
+        (Derived, "rate", 2),
+        (Derived, "rate", setting),
+        (setting, "value", 4),
+    ]:
+        setattr(holder, name, value)
+        found += [step(vector(1)).item() for _ in range(2)]
+    assert (found, len(traces)) == ([1, 1, 2, 2, 3, 3, 4, 4], 4)
+
+
+@on_plain
+def test_each_thread_has_its_own_local_state(path, traces):
+    local, variable = threading.local(), ContextVar("shift")
+    step = replayed(lambda x: x * local.rate + variable.get(0))
+
+    def run(rate, *shifts):
+        local.rate = rate
+        for shift in shifts:
+            variable.set(shift)
+        return step(PMAT([1.0], "numpy")).item()
+
+    assert ([run(1), run(1), run(2), run(2, 10), run(2, 10)], len(traces)) == ([1, 1, 2, 12, 12], 3)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(run, 5).result() == 5
+
+
+@pytest.mark.parametrize("kind", [list, deque])
+@on_plain
+def test_a_write_into_an_item_follows_a_container_that_grows(path, kind, traces):
+    totals, latest = kind(), {}
+
+    @replayed
+    def step(x):
+        totals[-1] += x
+        latest.get("x", vector(0))[...] = x
+
+    for epoch in (1, 2):
+        totals.append(vector(0))
+        step(vector(epoch))
+        step(vector(epoch))
+    latest["x"] = vector(0)
+    step(vector(3))
+    assert ([each.item() for each in (*totals, latest["x"])], len(traces)) == ([2, 7, 3], 3)
 
 
 @pytest.mark.parametrize("count", [1, 2000])

@@ -104,10 +104,10 @@ def _loads(instructions: Sequence[dis.Instruction]) -> Iterator[tuple[int, str, 
         if (kind := _LOADS.get(load.opname)) is None:
             continue
         use: Use | Item = Use.WHOLE
-        if (load.argval, load.positions) in updated or _start(load) in assigned_into:
+        if _LOADS.get(first.opname) == _ATTRIBUTE:
+            use = Use.APPEND if first.argval in _APPENDS else use
+        elif (load.argval, load.positions) in updated or _start(load) in assigned_into:
             use = Use.TALLY
-        elif _LOADS.get(first.opname) == _ATTRIBUTE and first.argval in _APPENDS:
-            use = Use.APPEND
         elif first.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and second and _is_subscript(second):
             use = Item(first.argval) if type(first.argval) in (int, str) else use
         yield kind, load.argval, use

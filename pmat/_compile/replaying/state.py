@@ -4,16 +4,22 @@ That is the variables that it names, the user's functions among those and what t
 containers, and of every object on the way the attributes that any of that code names.
 """
 
+import gc
 import inspect
 import numbers
+import operator
 import sys
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, lru_cache, partial, partialmethod
 from types import (
     BuiltinMethodType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     MethodWrapperType,
@@ -46,12 +52,30 @@ _PARTS: dict[type, tuple[str, ...]] = {
 }
 """What is often made anew, and is nothing but these."""
 _DICT_VIEWS: tuple[type[Iterable[Any]], ...] = (type({}.keys()), type({}.values()), type({}.items()))
-_OPERATORS = ("add", "sub", "mul", "truediv", "matmul", "pow")
+_OPERATORS = (
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "pow"),
+    *("and", "or", "xor", "lshift", "rshift"),
+)
 _IMPLICIT = (
     *("wrapped", "call", "getitem", "getattr", "iter", "len", "bool", "enter", "neg", "array"),
     *("setitem", "contains", "missing", "next", "float", "int", "index", "lt", "le", "gt", "ge", "exit"),
+    *("get", "set", "getattribute", "abs", "pos", "invert", "reversed", "round", "complex"),
     *(prefix + name for name in _OPERATORS for prefix in ("", "r", "i")),
 )
+
+
+def _value_of(variable: ContextVar[Any]) -> Any:
+    with suppress(LookupError):
+        return variable.get()
+    return MISSING
+
+
+_REFERENCES: dict[type, Callable[[Any], Any]] = {
+    weakref.ref: operator.call,
+    ContextVar: _value_of,
+    MappingProxyType: lambda proxy: gc.get_referents(proxy)[0],
+}
+"""What only stands for another object, and how to find that."""
 
 
 class State:
@@ -96,17 +120,17 @@ class State:
                 survey.add_form(place, value)
                 at = (Place(register, Fetch.ATTRIBUTE, name, place.label) for name in _PARTS[type(value)])
                 self._queue += ((each, _WHOLE) for each in at)
+            elif type(value) in _REFERENCES:
+                self._queue.append(
+                    (place.outcome(survey.add_form(place, value), _REFERENCES[type(value)]), uses)
+                )
             else:
                 self._identify(place, value)
                 self._object(place, register, value)
-            if (
-                isinstance(value, Mapping)
-                and not is_container
-                and not self._is_followed(type(value).__module__)
-            ):
-                # A library's mapping may make its items anew at each look.
-                items = (place.item(register, use.key) for use in uses if isinstance(use, Item))
-                self._queue += ((each, _WHOLE) for each in items if is_atom(each.read(survey.registers)))
+                if isinstance(value, Mapping) and not self._is_followed(type(value).__module__):
+                    # A library's mapping may make its items anew at each look.
+                    items = (place.item(register, use.key) for use in uses if isinstance(use, Item))
+                    self._queue += ((each, _WHOLE) for each in items if is_atom(each.read(survey.registers)))
 
     def _identify(self, place: Place, value: Any) -> None:
         if type(value).__weakrefoffset__:
@@ -119,7 +143,8 @@ class State:
 
     def _container(self, place: Place, value: Any, uses: Uses) -> None:
         survey, is_whole, is_long = self._survey, Use.WHOLE in uses, len(value) > _MOST_ITEMS
-        register = survey.add_form(place, value, is_whole=is_whole and not is_long)
+        counts_from_end = Use.TALLY in uses and not isinstance(value, dict)  # As in `totals[-1] += x`.
+        register = survey.add_form(place, value, is_whole=(is_whole or counts_from_end) and not is_long)
         wanted = {use.key: _WHOLE for use in uses if isinstance(use, Item)}
         if is_long and is_whole and is_atom(_everything(value)):
             survey.add_same(place.outcome(register, _everything))
@@ -204,9 +229,10 @@ class State:
                 self._queue.append(
                     (place.attribute(register, name), _WHOLE if is_open else self.attributes[name])
                 )
-        if is_open and kind.__dictoffset__:
+        has_dict = kind.__dictoffset__ or isinstance(value, threading.local)
+        if is_open and has_dict:
             self._queue.append((place.attribute(register, "__dict__"), _WHOLE))
-        if kind.__dictoffset__ and type(own := vars(value)) is dict:
+        if has_dict and type(own := vars(value)) is dict:
             # What is absent now may come to hide a member of the class.
             names = {*own, *self._probed(), *(members if self._is_users(kind.__module__) else ())}
             names = {name for name in names if name in own or not name.startswith("__")}
@@ -216,13 +242,17 @@ class State:
         self._class(place.label, kind)
 
     def _class(self, label: str, kind: type, *more: str) -> None:
-        for base in kind.__mro__:
+        inherited: set[str] = set()  # A subclass may come to hide these.
+        for base in reversed(kind.__mro__):
             members = vars(base)
             # pmat's public classes hide their modules.
             is_public = base.__module__ == "pmat" and "__call__" in members
             module = members["__call__"].__module__ if is_public else base.__module__
-            if self._is_followed(module) and self._is_new((base, more)):
-                self._named(label, members, members)
+            if not self._is_followed(module):
+                continue
+            inherited |= {name for name in members if not name.startswith("__")}
+            if self._is_new((base, more)):
+                self._named(label, members, sorted({*members, *inherited}))
                 at = (Place(members, Fetch.ITEM, name, label) for name in more if name in members)
                 self._queue += ((each, _WHOLE) for each in at)
 
