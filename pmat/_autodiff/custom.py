@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pmat._autodiff.tape import Step, Tape
+from pmat._process.reproducibility import in_this_mode
 from pmat._runtime import transfer, trees, watching
 from pmat._runtime.matrix import PMAT, allocate, owner
 
@@ -62,7 +63,7 @@ def with_rule(
         return [*(x for x, region in zip(pulled, regions, strict=True) if region), *map(given.get, direct)]
 
     outs = [tape.begin(name, copies[at]._storage, layouts[at]) for at in filled]
-    tape.steps.append(Step(outs, [*filter(None, regions), *direct.values()], pull))
+    tape.steps.append(Step(outs, [*filter(None, regions), *direct.values()], in_this_mode(pull)))
     return [copies.get(at, x) for at, x in enumerate(made)]
 
 

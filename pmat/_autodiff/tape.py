@@ -13,6 +13,7 @@ from pmat._ir.derivatives import Rule
 from pmat._ir.kernels import LineWork
 from pmat._ir.layout import Layout
 from pmat._ir.task import Task
+from pmat._process.reproducibility import in_this_mode
 from pmat._runtime.matrix import PMAT, owner
 
 _OPERANDS = {"a": 0, "b": 1, "c": 2, "d": 3}
@@ -135,7 +136,9 @@ class Tape:
             residuals.remember(key, recipe)
         if "y" in plan.names:
             kept["y"] = residuals.keep(out, task.out)
-        self.steps.append(Step(written, inputs, partial(_pull, task, plan.rules, kept), updates))
+        self.steps.append(
+            Step(written, inputs, in_this_mode(partial(_pull, task, plan.rules, kept)), updates)
+        )
         self.elements += max(task.out.size, inputs[0].layout.size)
 
     def _input(self, name: str, task: Task, out: Any, arguments: Sequence[Any]) -> Residual:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 from pmat._process import environment
 from pmat.errors import BackendError
@@ -20,10 +20,15 @@ def is_on() -> bool:
     return _by_default() if (choice := chosen.get()) is None else choice
 
 
-def run_as(on: bool, function: Callable[[], _T]) -> _T:
+def run_as(on: bool, function: Callable[..., _T], *arguments: Any) -> _T:
     context = copy_context()
     context.run(chosen.set, on)
-    return context.run(function)
+    return context.run(function, *arguments)
+
+
+def in_this_mode(function: Callable[..., _T]) -> Callable[..., _T]:
+    """For work that is put off until the present `with reproducible()` block may have ended."""
+    return function if (on := chosen.get()) is None else partial(run_as, on, function)
 
 
 def refusal(cause: str, name: str = "") -> BackendError:

@@ -156,6 +156,17 @@ def test_each_mode_has_its_own_plans(cuda, product):
     assert pmat.fuse(pmat.reproducible()(product))(x, y).item() == 0
 
 
+def test_a_block_inside_a_differentiated_function_holds_for_its_derivatives():
+    x, modes = pmat.random.Generator(0).normal((3, 600), dtype="float64"), []
+    noted = pmat.custom_vjp(lambda w: w)
+    noted.defvjp(lambda w: (w, None), lambda _, g: (modes.append(is_on()) or g,))
+    gradient = pmat.grad(pmat.reproducible()(lambda w: ((noted(w) @ x) * x[0]).sum()))(pmat.ones(3))
+    with pmat.reproducible():
+        assert (gradient.tolist(), modes) == ((x @ x[0]).tolist(), [True])
+        largest = pmat.reproducible(False)(lambda a: linalg.eigvalsh(a)[-1])
+        assert pmat.grad(largest)(PMAT([[1.0, 0.0], [0.0, 2.0]])).tolist() == [[0, 0], [0, 1]]
+
+
 def test_each_mode_has_its_own_factorisations():
     a = np.random.default_rng(0).normal(size=(50, 50))
     by_lapack = linalg.inv(a).to_numpy()
