@@ -28,7 +28,7 @@ def _floats(name: str, leaves: Sequence[Any], paths: Callable[[], Any], others: 
         try:
             matrices.append(x := gate.as_matrix(name, leaf, like))
         except TypeError:
-            found = f"a {type(leaf).__name__}"
+            found = str(getattr(leaf, "dtype", f"a {type(leaf).__name__}"))
         else:
             if x.dtype.kind == "f":
                 continue

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from array import array as PythonArray
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from types import SimpleNamespace
@@ -22,9 +24,9 @@ from pmat._runtime.matrix import PMAT, Matrix, wrap
 from pmat.backends import _selection
 from pmat.backends._interface import Backend, DeviceBackend
 
-_PYTHON_DATA = (list, tuple, range, int, float, complex)
+_PYTHON_DATA = (list, tuple, deque, range, int, float, complex)
 _NUMPY_DATA = (np.ndarray, np.generic)
-_KNOWN_DATA = (Matrix, *_PYTHON_DATA)
+_KNOWN_DATA = (Matrix, *_PYTHON_DATA, PythonArray, memoryview)
 
 
 def is_array_like(data: object) -> bool:
@@ -140,6 +142,9 @@ def _host_array(name: str, data: Any, dtype: DType | None, must_share: bool) -> 
                 f"{name}: copy=False cannot share the memory of a {type(data).__name__}"
             ) from None
         raise ValueError(f"{name}: the data is not a rectangular array: {error}") from None
+    if array.dtype.hasobject and not array.ndim and array[()] is data and isinstance(data, Iterable):
+        cure = "its toarray()" if hasattr(data, "toarray") else "a list"
+        raise TypeError(f"{name}: a {type(data).__name__} is not an array of numbers; pass {cure}")
     if dtype is not None and dtype.kind in "iu" and is_python_data(data):
         # Python's integers have no dtype to wrap around in, and NumPy reads a mix of large ones as floats.
         exact = np.asarray(data, dtype=object)

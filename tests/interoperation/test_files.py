@@ -175,7 +175,7 @@ def test_a_link_is_followed_and_stays_a_link(tmp_path):
         ("x.NPZ", VALUES, ValueError, r"a matrix is saved as \.npy"),
         ("x.Npy", {}, ValueError, r"a dict is saved as \.npz"),
         ("old", {"a": VALUES, 1: VALUES}, TypeError, "the keys must be strings, got 1"),
-        ("old", {"a": VALUES, "b": {}}, TypeError, "key 'b': dtype object is not supported"),
+        ("old", {"a": VALUES, "b": {}}, TypeError, "key 'b': a dict is not an array of numbers"),
         ("old", {"k" * 70_000: VALUES}, ValueError, "the key that begins 'kk.* is too long"),
         ("old", np.zeros(1, "m8[s]"), TypeError, r"dtype timedelta64\[s\] is not supported"),
         ("missing/x.npy", VALUES, FileNotFoundError, "'missing/x.npy': No such file"),

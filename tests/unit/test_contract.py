@@ -28,6 +28,8 @@ BAD_CALLS = [
     ("x + x.T", ValueError, "add: shapes (2, 3) and (3, 2) do not broadcast together"),
     ("x.add('1')", TypeError, "add: dtype <U1 is not supported"),
     ("x.add(None)", TypeError, "add: dtype object is not supported"),
+    ("x.add(k for k in range(3))", TypeError, "add: a generator is not an array of numbers; pass a list"),
+    ("pmat.grad(pmat.sum)(VALUES.astype('float16'))", TypeError, "grad: argument 0 is float16, but a derivative needs"),
     ("x * VALUES.astype('float16')", TypeError, "mult: dtype float16 is not supported"),
     ("x & i", TypeError, "bitwise_and: not defined for float64 and int8"),
     ("-(x > 1)", TypeError, "negative: not defined for bool"),

@@ -1,7 +1,9 @@
 """Ordinary input in an unusual form."""
 
+import array
 import math
 import pickle
+from collections import deque
 from fractions import Fraction
 
 import numpy as np
@@ -299,3 +301,11 @@ def test_integers_round_exactly_and_saturate(plain, dtype):
 @pytest.mark.parametrize("dtype", ["uint32", "int64"])
 def test_integers_round_exactly_on_every_path(path, dtype):
     assert_rounds_exactly(dtype)
+
+
+@pytest.mark.parametrize("other", [deque([1, 5]), array.array("q", [1, 5]), memoryview(np.array([1, 5]))])
+def test_the_standard_librarys_sequences_are_operands(plain, other):
+    x = PMAT([1, 2])
+    assert ((x == other).tolist(), (x[1] * other).tolist()) == ([True, False], [2, 10])
+    x -= other
+    assert x.tolist() == [0, -3]
