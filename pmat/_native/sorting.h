@@ -70,26 +70,28 @@ static void sort_around_zeros(PyArray_SortFunc* sort, char* line, npy_intp count
 }
 
 // Writes integers that are in the order of the values, and tie where those do. NaN comes last either way.
-INLINE void find_keys(npy_uint64* keys, const char* line, const SortTable* table, npy_intp size) {
+// It also numbers the places, which may overwrite the values, and says whether that is their order.
+INLINE int find_keys(npy_uint64* keys, npy_uint64* order, const char* line, const SortTable* table, npy_intp size) {
     const npy_uint64 sign = (npy_uint64)1 << 63, infinity = (npy_uint64)(size == 8 ? 0x7FF0 : 0x7F80) << 48;
     const npy_uint64 flipped = -table->descending ^ (table->kind == 'u' ? 0 : sign);
     const npy_intp count = table->along.extent, step = table->along.strides[0] * size, is_float = table->kind == 'f';
+    npy_uint64 key = 0, falls = 0;
     for (npy_intp place = 0; place < count; ++place, line += step) {
         const npy_uint64 bits = size == 8 ? *(const npy_uint64*)line : (npy_uint64)*(const npy_uint32*)line << 32;
-        const npy_uint64 magnitude = bits & ~sign, negative = -(bits >> 63);
-        if (is_float) keys[place] = magnitude > infinity ? NPY_MAX_UINT64 : ((magnitude ^ negative) - negative) ^ flipped;
-        else keys[place] = bits ^ flipped;
+        const npy_uint64 magnitude = bits & ~sign, negative = -(bits >> 63), last = key;
+        if (is_float) key = magnitude > infinity ? NPY_MAX_UINT64 : ((magnitude ^ negative) - negative) ^ flipped;
+        else key = bits ^ flipped;
+        keys[place] = key, order[place] = place, falls += key < last;
     }
+    return !falls;
 }
 
 // Orders ascending indices by their keys, stably. It sorts words with the leading bits of a key above its index.
 static void sort_indices(PyArray_SortFunc* sort, const npy_uint64* keys, npy_uint64* order, npy_intp count) {
-    npy_uint64 least = keys[*order], most = least, is_sorted = 1;
-    for (npy_intp place = 1; place < count; ++place) {
-        is_sorted &= keys[order[place]] >= most;
+    npy_uint64 least = keys[*order], most = least;
+    for (npy_intp place = 1; place < count; ++place)
         least = Py_MIN(least, keys[order[place]]), most = Py_MAX(most, keys[order[place]]);
-    }
-    if (is_sorted) return;
+    if (least == most) return;
     const int index_bits = 64 - __builtin_clzll(order[count - 1]);
     const int lost_bits = Py_MAX(index_bits - __builtin_clzll(most - least), 0);
     for (npy_intp place = 0; place < count; ++place) order[place] |= (keys[order[place]] - least) >> lost_bits << index_bits;
@@ -119,10 +121,8 @@ static void sort_tasks(void* context, npy_int64 begin, npy_int64 end) {
         char* const line = along.strides[1] == 1 ? out : scratch;
         if (table->gives_indices) {
             npy_uint64 *order = (npy_uint64*)line, *keys = (npy_uint64*)(scratch + table->scratch_bytes) - along.extent;
-            if (size == 8) find_keys(keys, source, table, 8);
-            else find_keys(keys, source, table, 4);
-            for (npy_intp place = 0; place < along.extent; ++place) order[place] = place;
-            sort_indices(table->sort, keys, order, along.extent);
+            if (!(size == 8 ? find_keys(keys, order, source, table, 8) : find_keys(keys, order, source, table, 4)))
+                sort_indices(table->sort, keys, order, along.extent);
         } else {
             copy_line(line, 1, source, along.strides[0], along.extent, size);
             if (table->kind == 'f' && has_negative_zero(line, along.extent, size))
