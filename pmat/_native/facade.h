@@ -21,7 +21,7 @@ static int read_index(PyObject* item, Py_ssize_t* index) {
     return *index = *(npy_int64*)PyArray_DATA(data), 1;
 }
 
-// A list of indices goes on as the array that NumPy would make of it, for which one script serves any values.
+// The common case of `without_lists` in pmat/_ops/indexing/keys.py: the subscript is one list.
 NOT_INLINE PyObject* call_with_list(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
     npy_intp length = PyList_GET_SIZE(given[1]), read = 0;
     PyObject* array = length && is_eager() ? PyArray_SimpleNew(1, &length, NPY_INTP) : Py_NewRef(Py_None);
@@ -50,6 +50,7 @@ static int set_item(PyObject* x, PyObject* subscript, PyObject* value) {
     return result ? 0 : -1;
 }
 
+// In a rehearsal the extent is a formula.
 static Py_ssize_t get_length(PyObject* x) {
     PyObject *layout = LAYOUT(x), *shape = layout ? SHAPE(layout) : NULL;
     const int is_usual = shape && PyTuple_GET_SIZE(shape) && PyLong_CheckExact(FIELD(shape, 0));

@@ -180,6 +180,7 @@ def test_no_path_leaks_a_reference():
         PMAT,
     ]
     exercise()
+    exercise()  # A call that is noted for a shortcut fills other caches.
     shortcuts.forget()
     gc.collect()
     before = list(map(sys.getrefcount, watched))
