@@ -17,7 +17,7 @@ from pmat._ir.program import Operand, Scalar
 from pmat._ir.task import Prepared, Task
 from pmat._native import extension
 from pmat._process import journal, reproducibility
-from pmat._runtime import foreign, general, transfer, watching
+from pmat._runtime import foreign, transfer, watching
 from pmat._runtime.matrix import PMAT, Matrix, allocator, counts, overlap, start_together, wrap
 from pmat._runtime.shortcuts import Manner, blind, shortcut
 from pmat._runtime.tracing import Pending, current_trace, recorder
@@ -292,7 +292,6 @@ _any_plan = unless_formulas(_plan)
 
 def forget_plans() -> None:
     _plan.cache_clear()
-    general.forget()
 
 
 def do_nothing(*arguments: Any) -> None:

@@ -17,8 +17,8 @@ from pmat._ir.memory import host_address
 from pmat._process import threads
 from pmat.backends import _render
 from pmat.backends._numpy import launching, loops
-from pmat.backends._numpy.backend import _block
 from pmat.backends._numpy.by_loops import NotBuiltError
+from pmat.backends._numpy.storage import _block
 from tests.machines import hosts
 
 MEMORY_BYTES = 1 << 28

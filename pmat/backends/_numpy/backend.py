@@ -1,27 +1,20 @@
-"""Storage on the host, and the choice between plain NumPy and a compiled kernel."""
+"""The choice between plain NumPy and a compiled kernel."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from pmat._ir import kernels as ir
-from pmat._ir import memory
 from pmat._ir.commands import Blocks, Run
-from pmat._ir.dtypes import HostArray
-from pmat._ir.formulas import Formula, Template
 from pmat._ir.kernels import Launch, LineWork, Map, Work
-from pmat._ir.layout import Layout
 from pmat._ir.program import Function
 from pmat._ir.task import Task
 from pmat._native import extension
 from pmat._process import environment, journal, reproducibility
 from pmat._process.forking import no_fork
-from pmat.backends._interface import Backend
 from pmat.backends._numpy import (
     blocks,
     by_loops,
@@ -36,6 +29,7 @@ from pmat.backends._numpy import (
     sorting,
 )
 from pmat.backends._numpy.launching import native_form
+from pmat.backends._numpy.storage import HostStorage
 from pmat.backends._numpy.warming import warming
 
 if TYPE_CHECKING:
@@ -51,22 +45,6 @@ _UFUNC_ADVANTAGE = 1 if extension else 8
 
 # Their plain forms have a kernel's bits, and cost a replay many times its time.
 _ALWAYS_ALIKE = (ir.Map, ir.Reduce, ir.Scan, ir.Segments, ir.Search, ir.Lookup, ir.Expand, ir.Draw)
-
-
-def _block(data: HostArray) -> HostArray:
-    return data.base if isinstance(data.base, np.ndarray) else data
-
-
-@lru_cache(maxsize=1024)
-def _maker(layout: Layout, byte_offset: int | None = None) -> Callable[..., HostArray]:
-    """It gives new data, or with an offset a view of some. That may be passed after another offset."""
-    return extension.maker(layout.shape, layout.byte_strides(), layout.dtype, byte_offset)  # type: ignore[no-any-return]
-
-
-def _template(layout: Layout, *byte_offset: int) -> Any:
-    """In place of a maker, if there are formulas among the numbers. Else None."""
-    numbers = *layout.shape, *layout.byte_strides(), *byte_offset
-    return Template(extension.array_from, layout.dtype, numbers) if Formula in map(type, numbers) else None
 
 
 def _start_toolchain() -> Toolchain | None:
@@ -111,11 +89,7 @@ class _Forms(NamedTuple):
     """In elements. From `SMALLEST_COMPILED` on, the compiled form is chosen."""
 
 
-class NumpyBackend(Backend):
-    """Its data is an `ndarray` with the layout's shape, whose base is one contiguous block."""
-
-    typ = "numpy"
-    device_id = None
+class NumpyBackend(HostStorage):
     kernels: ClassVar[dict[type[Work], _Forms]] = {
         ir.Map: _Forms(plain.map, kernels.map, _map_cost),
         ir.Reduce: _Forms(plain.along_lines, lines.reduce, _line_cost),
@@ -164,51 +138,6 @@ class NumpyBackend(Backend):
             else "there are neither built-in loops nor a C++ compiler; see python -m pmat"
         )
 
-    def allocator(self, layout: Layout) -> Callable[[], HostArray]:
-        if not extension:
-            return partial(np.empty, layout.shape, layout.dtype, layout.order)
-        return _template(layout) or _maker(layout)
-
-    def adopt(self, owner: Any, address: int, layout: Layout) -> HostArray:
-        low, high = layout.byte_bounds()
-        block = np.asarray(memory.Region(address + low, "|u1", (high - low,), (1,), owner))
-        if not layout.writeable:
-            block.flags.writeable = False
-        return np.ndarray(layout.shape, layout.dtype, block, -low, layout.byte_strides())
-
-    def view(self, data: HostArray, layout: Layout, byte_offset: int) -> HostArray:
-        if extension and layout.size:
-            return _maker(layout, 0)(byte_offset, data)
-        block = _block(data)
-        offset = memory.host_address(data) + byte_offset - memory.host_address(block) if layout.size else 0
-        return np.ndarray(layout.shape, layout.dtype, block, offset, layout.byte_strides())
-
-    def viewer(self, layout: Layout, byte_offset: int = 0) -> Callable[[HostArray], HostArray]:
-        if not extension:
-            return super().viewer(layout, byte_offset)
-        return _template(layout, byte_offset) or _maker(layout, byte_offset)
-
-    def sliding_viewer(self, layout: Layout) -> Callable[[int, HostArray], HostArray]:
-        return _maker(layout, 0) if extension and layout.size else super().sliding_viewer(layout)
-
-    def native(self, data: HostArray, layout: Layout) -> HostArray:
-        return data.view()  # Its shape can be reassigned without harm to the matrix.
-
-    def own_block(self, data: HostArray) -> tuple[int, int]:
-        block = _block(data)
-        return id(block), block.nbytes if block.flags.owndata else 0
-
-    def address(self, data: HostArray) -> int:
-        return memory.host_address(data)
-
-    def overlaps(
-        self, first: HostArray, first_layout: Layout, second: HostArray, second_layout: Layout
-    ) -> bool:
-        return memory.arrays_overlap(first, second)
-
-    def synchronize(self) -> None:
-        pass
-
     def prepare(self, work: Work) -> Launch:
         if self._jit and self._is_large(work):
             return self._by_kernel(work)
@@ -226,7 +155,7 @@ class NumpyBackend(Backend):
     def _by_kernel(self, work: Work) -> Launch:
         if (toolchain := self._toolchain) is None:
             return self._plain(work)
-        if not self._waits and (launch := self._without_waiting(toolchain, work)):
+        if not self._waits and (launch := self._never_waiting(toolchain).prepare(work)):
             return launch
         loop = partial(self._compiled, toolchain)
         lacks = _refuse if reproducibility.is_on() else toolchain.lacks
@@ -288,9 +217,6 @@ class NumpyBackend(Backend):
     def _is_large(self, work: Work) -> bool:
         return self.kernels[type(work)].cost(work) >= self._smallest_compiled
 
-    def _without_waiting(self, toolchain: Toolchain, work: Work) -> Launch | None:
-        return self._never_waiting(toolchain).prepare(work)
-
     def _never_waiting(self, toolchain: Toolchain) -> Background:
         if self._background is None:
             with no_fork:
@@ -319,7 +245,7 @@ class NumpyBackend(Backend):
             toolchain.compile_together([partial(self._plan, work=work) for work in works])
 
         def launch_for(work: Work) -> Launch:
-            meanwhile = None if waits else self._without_waiting(toolchain, work)
+            meanwhile = None if waits else self._never_waiting(toolchain).prepare(work)
             source = self._background if meanwhile and self._background else toolchain
             return self._compiled(source.on_one_thread(), work) or meanwhile or self.prepare(work)
 

@@ -119,7 +119,7 @@ def _in_blocks(work: Work, steps: _Steps, means: Means) -> Launch:
     size = 2 * ELEMENTS_FOR_EACH_THREAD * min(means.threads, _MOST_THREADS)
     kept = [axis for axis in slowest_first if axis not in steps.axes]
     blocks = []
-    for key in plain._blocks(np.broadcast_to(False, shape), kept, size):
+    for key in plain.block_keys(np.broadcast_to(False, shape), kept, size):
         ranges = [range(extent)[part] for extent, part in zip(shape, key, strict=False)]
         offsets = {
             slot: each.dtype.itemsize * sum(r.start * s for r, s in zip(ranges, strides[slot], strict=True))

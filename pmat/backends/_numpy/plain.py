@@ -50,9 +50,7 @@ def as_one_call(work: Map) -> Launch | None:
                 ufunc = partial(ufunc, dtype=step.dtype)  # Left to itself, NumPy might choose float16.
             if extension:
                 return partial(extension.call_ufunc, QUIET, ufunc)
-            if len(operands) == 1:
-                return lambda data, x: quietly(ufunc, x, data)
-            return lambda data, x, other: quietly(ufunc, x, other, data)
+            return lambda out, *inputs: quietly(ufunc, *inputs, out)
     return None
 
 
@@ -92,7 +90,7 @@ def _map_in_blocks(program: Program, operands: Sequence[Operand], out: HostArray
         for operand, argument in zip(operands[: len(program.inputs)], arguments, strict=False)
     ]
     outs, stored = (out, *arguments[len(arrays) :]), (program.result, *(value for value, _ in program.extras))
-    for block in _blocks(out, range(out.ndim), _BLOCK):
+    for block in block_keys(out, range(out.ndim), _BLOCK):
         values = [_positions(each, block) if isinstance(each, Positions) else each[block] for each in arrays]
         values = evaluate(program.steps, values)
         _store([values[index] for index in stored], [each[block] for each in outs])
@@ -111,7 +109,7 @@ def fused_lines(fusion: Fusion) -> Launch:
     def run(*arguments: Any) -> None:
         arrays = (each for each in arguments if isinstance(each, np.ndarray))
         largest = max(arrays, key=lambda array: sum(bool(stride) for stride in array.strides))
-        for block in _blocks(largest, kept, _BLOCK):
+        for block in block_keys(largest, kept, _BLOCK):
             parts = [part(*pair, block) for pair in zip(fusion.operands, arguments, strict=True)]
             inputs = parts[1 : len(fusion.inputs) + 1]
             values = evaluate(fusion.steps, inputs, largest[block].shape, fusion.axes)
@@ -127,10 +125,10 @@ def _positions(operand: Positions, block: tuple[Any, ...]) -> Any:
 
 
 def blocks_of_lines(array: HostArray, kept: Sequence[int]) -> Iterable[tuple[Any, ...]]:
-    return _blocks(array, kept, _BLOCK_OF_LINES)
+    return block_keys(array, kept, _BLOCK_OF_LINES)
 
 
-def _blocks(array: HostArray, axes: Sequence[int], size: int) -> Iterable[tuple[Any, ...]]:
+def block_keys(array: HostArray, axes: Sequence[int], size: int) -> Iterable[tuple[Any, ...]]:
     """Indices that cut `array` along `axes`, slowest first, into blocks of about `size` elements."""
     if array.size <= size:
         return [(*[slice(None)] * array.ndim, ...)]
@@ -199,7 +197,7 @@ def gather(work: Gather) -> Launch:
 
     def run(out: HostArray, table: HostArray, *indices: HostArray) -> None:
         spread = np.broadcast_arrays(*indices)
-        for block in _blocks(out, range(listed.start, listed.stop), _BLOCK_OF_LINES):
+        for block in block_keys(out, range(listed.start, listed.stop), _BLOCK_OF_LINES):
             run_at_once(out[block], table, *(each[block[listed]] for each in spread))
 
     return partial(quietly, run if work.picked.size > _BLOCK_OF_LINES else run_at_once)
@@ -212,14 +210,14 @@ def scatter(work: Scatter) -> Launch:
 
     table_axes, value_axes = in_front(work.indexed_axes, work.table), in_front(work.index_axes, work.picked)
     shape, arrays = work.picked.shape[work.index_axes], len(work.indices)
-    in_c_order = np.broadcast_to(False, shape)  # With strides that are all alike, `_blocks` keeps the order.
+    in_c_order = np.broadcast_to(False, shape)  # With strides all alike, `block_keys` keeps the order.
     chunk = max(_BLOCK * in_c_order.size // work.picked.size, 1)
 
     def run(table: HostArray, values: HostArray, *others: Any) -> None:
         table = table.transpose(table_axes)
         values = _spread(values, work.picked.shape).transpose(value_axes)
         indices = [_spread(each, shape) for each in others[:arrays]]
-        for block in _blocks(in_c_order, range(len(shape)), chunk):
+        for block in block_keys(in_c_order, range(len(shape)), chunk):
             # Dense vectors, since NumPy walks other indices in the order of their memory.
             key = tuple(each[block].astype(np.intp, "C").reshape(-1) for each in indices)
             part = values[block]
@@ -276,7 +274,7 @@ def translate(work: Translation) -> Launch:
 
     def run(out: HostArray, source: HostArray, off_x: HostArray, off_y: HostArray, fill: Any) -> None:
         channels = np.arange(crop.channels)[:, None]
-        for block in _blocks(out, [1], _BLOCK_OF_LINES):
+        for block in block_keys(out, [1], _BLOCK_OF_LINES):
             rows = coordinates(off_x.reshape(-1)[block[1]])[:, None, None]
             columns = coordinates(off_y.reshape(-1)[block[1]])[None, :, None]
             inside = (rows >= 0) & (rows < width) & (columns >= 0) & (columns < width)

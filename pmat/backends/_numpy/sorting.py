@@ -40,7 +40,7 @@ def _by_blocks(
 
     def run(out: HostArray, source: HostArray) -> None:
         out, source = out.swapaxes(work.axis, -1), source.swapaxes(work.axis, -1)
-        for block in plain._blocks(source, range(source.ndim - 1), size):
+        for block in plain.block_keys(source, range(source.ndim - 1), size):
             sort_block(work, out[block], source[block])
 
     is_one_block = work.source.size <= size and work.axis == len(work.source.shape) - 1
@@ -220,7 +220,7 @@ def _sort_complex(work: Sort, out: HostArray, source: HostArray) -> None:
 def plain_search(work: Search) -> Launch:
     def run(out: HostArray, values: HostArray, *vectors: HostArray) -> None:
         table, levels = (dtypes.cast(each, work.dtype) for each in vectors)
-        for block in plain._blocks(out, range(out.ndim), max(_BLOCK, table.size)):
+        for block in plain.block_keys(out, range(out.ndim), max(_BLOCK, table.size)):
             out[block] = work.function.numpy(dtypes.cast(values[block], work.dtype), table, levels)
 
     return partial(quietly, run)
