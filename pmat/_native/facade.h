@@ -12,30 +12,15 @@ static struct {
 // The slots that these stand in for.
 static struct { objobjargproc set_item; lenfunc length; initproc initialise; } pythons;
 
-// An `int`, or an int64 that is NumPy's scalar or a matrix of rank 0 on the host.
-static int read_index(PyObject* item, Py_ssize_t* index) {
-    if (!Py_IS_TYPE(item, facade_type))
-        return (PyLong_CheckExact(item) || PyArray_IsScalar(item, Int64)) && read_integer(item, index);
-    PyArrayObject* data = (PyArrayObject*)DATA(item);
-    if (!data || !PyArray_CheckExact(data) || PyArray_NDIM(data) || PyArray_TYPE(data) != NPY_INT64) return 0;
-    return *index = *(npy_int64*)PyArray_DATA(data), 1;
-}
-
-// The common case of `without_lists` in pmat/_ops/indexing/keys.py: the subscript is one list.
-NOT_INLINE PyObject* call_with_list(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
-    npy_intp length = PyList_GET_SIZE(given[1]), read = 0;
-    PyObject* array = length && is_eager() ? PyArray_SimpleNew(1, &length, NPY_INTP) : Py_NewRef(Py_None);
-    if (!array) return NULL;
-    npy_intp* indices = array == Py_None ? NULL : PyArray_DATA((PyArrayObject*)array);
-    while (indices && read < length && read_index(PyList_GET_ITEM(given[1], read), indices + read)) ++read;
-    if (indices && read == length) given[1] = array;
+NOT_INLINE PyObject* call_with_arrays(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
+    if (!(given[1] = without_lists(given[1]))) return NULL;
     PyObject* result = call_anew((Shortcut*)shortcut, given, count, NULL);
-    Py_DECREF(array);
+    Py_DECREF(given[1]);
     return result;
 }
 
 INLINE PyObject* call_with_subscript(PyObject* shortcut, PyObject** given, Py_ssize_t count) {
-    if (PyList_CheckExact(given[1])) return call_with_list(shortcut, given, count);
+    if (has_lists(given[1]) && is_eager()) return call_with_arrays(shortcut, given, count);
     return call_by_key((Shortcut*)shortcut, SUBSCRIPT, given, count, NULL);
 }
 

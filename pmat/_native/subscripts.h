@@ -68,3 +68,42 @@ INLINE int add_subscript(Key* key, PyObject* layout, PyObject* const* items, Py_
     key->offset = offset * PyDataType_ELSIZE(DTYPE(layout));
     return key->has_offset = 1;
 }
+
+// An integer in a list, which may be a matrix of rank 0 on the host. Beside a uint64, NumPy makes floats of the others.
+static int read_index(PyObject* item, Py_ssize_t* index) {
+    if (!Py_IS_TYPE(item, facade_type)) return !PyArray_IsScalar(item, UInt64) && read_integer(item, index);
+    PyArrayObject* data = (PyArrayObject*)DATA(item);
+    if (!data || !PyArray_CheckExact(data) || PyArray_NDIM(data) || !PyArray_ISSIGNED(data)) return 0;
+    PyObject* number = PyArray_GETITEM(data, PyArray_DATA(data));
+    const int is_read = number ? read_integer(number, index) : (PyErr_Clear(), 0);
+    Py_XDECREF(number);
+    return is_read;
+}
+
+// An array for a list of integers, and else the item.
+static PyObject* as_indices(PyObject* item) {
+    npy_intp length = PyList_CheckExact(item) ? PyList_GET_SIZE(item) : 0;
+    PyObject* array = length ? PyArray_SimpleNew(1, &length, NPY_INTP) : Py_NewRef(item);
+    for (npy_intp at = 0; array && at < length; ++at) {
+        if (!read_index(PyList_GET_ITEM(item, at), (npy_intp*)PyArray_DATA((PyArrayObject*)array) + at))
+            return Py_DECREF(array), Py_NewRef(item);
+    }
+    return array;
+}
+
+INLINE int has_lists(PyObject* subscript) {
+    for (Py_ssize_t at = PyTuple_CheckExact(subscript) ? PyTuple_GET_SIZE(subscript) : 0; at-- > 0;) {
+        if (PyList_CheckExact(FIELD(subscript, at))) return 1;
+    }
+    return PyList_CheckExact(subscript);
+}
+
+// A list counts in a key by its numbers, but one script serves any array.
+static PyObject* without_lists(PyObject* subscript) {
+    if (!PyTuple_CheckExact(subscript)) return as_indices(subscript);
+    PyObject* items = PyTuple_New(PyTuple_GET_SIZE(subscript));
+    for (Py_ssize_t at = 0; items && at < PyTuple_GET_SIZE(items); ++at) {
+        if (!(FIELD(items, at) = as_indices(FIELD(subscript, at)))) Py_CLEAR(items);
+    }
+    return items;
+}

@@ -10,6 +10,7 @@ import tracemalloc
 import warnings
 import weakref
 from functools import partial
+from operator import setitem
 
 import numpy as np
 import pytest
@@ -121,11 +122,11 @@ def test_a_call_that_recurs_runs_no_python_above_the_backend(code):
     assert not [name for name in files if "pmat/_runtime/" in name or name.endswith("records.py")]
 
 
-@pytest.mark.parametrize("code", ["c < x", "x[[t, 0]]", "x[t, i]", "x.__setitem__(([t, 0], slice(2)), 1)"])
+@pytest.mark.parametrize("code", ["c < x", "x[[t, 0]]", "x[t, i]", "setitem(x, ([t, 0], slice(2)), 1)"])
 def test_new_numbers_in_a_key_or_an_array_of_rank_0_need_no_python_at_the_gate(code):
     x, i = pmat.zeros((99, 2)), PMAT([0, 1])
     for t in range(12):
-        files = files_run_by(eval, code, {"x": x, "i": i, "t": t, "c": np.float64(t)})
+        files = files_run_by(eval, code, {"x": x, "i": i, "t": t, "c": np.float64(t), "setitem": setitem})
     assert gate.__file__ not in files
 
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmat._ir.dtypes import BOOL, SUPPORTED
+from pmat._ir.dtypes import BOOL
 from pmat._ir.layout import Shape
 from pmat._ops.indexing import indices, masks
 from pmat._runtime import foreign, gate, tracing, views
 from pmat._runtime.matrix import PMAT, Matrix, view
 
 _BASIC = frozenset({int, slice, type(None), type(Ellipsis)})
-_INTEGERS = frozenset({int, *(dtype.type for dtype in SUPPORTED if dtype.kind in "iu")})
 
 
 class Part(NamedTuple):
@@ -84,23 +83,6 @@ def _is_array(item: Any) -> bool:
 def viewed(name: str, x: PMAT, key: Any) -> PMAT:
     """For a key without arrays."""
     return view(x, *views.index(name, x._layout, key))
-
-
-def without_lists(key: Any) -> Any:
-    """The key with arrays for its lists of integers, since one shortcut serves any array. Else None."""
-    if type(key) is not tuple:
-        return np.array(key) if _lists_integers(key) else None
-    if list not in map(type, key) or not any(lists := [*map(_lists_integers, key)]):
-        return None
-    return tuple([np.array(item) if is_list else item for item, is_list in zip(key, lists, strict=True)])
-
-
-def _lists_integers(item: Any) -> bool:
-    if type(item) is not list or not item:
-        return False
-    return all(
-        type(each) in _INTEGERS or (isinstance(each, Matrix) and not each._layout.shape) for each in item
-    )
 
 
 def _part(name: str, x: PMAT, item: Any) -> Part:

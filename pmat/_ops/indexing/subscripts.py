@@ -21,7 +21,7 @@ def getitem(x: PMAT, key: Any) -> PMAT:
         return gathering.gather("getitem", x, 0, (masks.kept("getitem", key),))
     if not keys.has_arrays(key):
         return keys.viewed("getitem", x, key)
-    return read("getitem", x, key) if (arrays := keys.without_lists(key)) is None else x[arrays]
+    return read("getitem", x, key)
 
 
 def _is_mask_of_rows(key: Layout, x: Layout) -> bool:
@@ -43,10 +43,7 @@ def read(name: str, x: PMAT, key: Any) -> PMAT:
 
 def setitem(x: PMAT, key: Any, value: Data) -> None:
     """Where indices repeat, the last one's value stays."""
-    if (arrays := keys.without_lists(key)) is None:
-        write("setitem", x, key, value)
-    else:
-        x[arrays] = value
+    write("setitem", x, key, value)
 
 
 def write(name: str, x: PMAT, key: Any, value: Data) -> None:
