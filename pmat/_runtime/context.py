@@ -80,7 +80,6 @@ class Context:
         undo = ExitStack()
         if self._device_id is not None:
             if _selection.default("Context").device_id is not None:
-                # Not `use_backend`: left open by an interrupt, its generator would raise once collected.
                 chosen = _selection.chosen_for_context
                 undo.callback(chosen.reset, chosen.set(self._backend("Context")))
             slots = {**_contexts.entered.get(), self._device_id: self._slot}

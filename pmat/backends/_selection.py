@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import _GeneratorContextManager, contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from pmat._ir.failures import named_failures
 from pmat._process import environment, journal, reproducibility
+from pmat._process.choices import Choice
 from pmat._process.forking import no_fork
 from pmat.backends._interface import Backend
 from pmat.errors import BackendError
@@ -150,8 +151,7 @@ def set_backend(name: str | None) -> None:
     _chosen_for_process = None if name is None else named("set_backend", name)
 
 
-@contextmanager
-def use_backend(name: str) -> Iterator[None]:
+def use_backend(name: str) -> Choice:
     """Choose the default backend inside a `with` block, for this thread or task alone.
 
     Args:
@@ -168,14 +168,10 @@ def use_backend(name: str) -> Iterator[None]:
         ...     pmat.ones(1).typ
         'numpy'
     """
-    token = chosen_for_context.set(named("use_backend", name))
-    try:
-        yield
-    finally:
-        chosen_for_context.reset(token)
+    return Choice("use_backend", chosen_for_context, partial(named, "use_backend", name))
 
 
-def reproducible(on: bool = True) -> _GeneratorContextManager[None]:
+def reproducible(on: bool = True) -> Choice:
     """Get the same bits on every backend, layout and number of threads, inside a `with` block.
 
     It holds for this thread or task alone. Products and factorisations run on pmat's own kernels, and an op
@@ -185,7 +181,7 @@ def reproducible(on: bool = True) -> _GeneratorContextManager[None]:
         on: `False` steps outside the mode, whether an outer block or `PMAT_REPRODUCIBLE=1` turned it on.
 
     Returns:
-        A context manager, which also serves as a decorator.
+        A context manager, which also serves as a decorator, but not of a generator or coroutine.
 
     Raises:
         BackendError: pmat's own kernels cannot run, as under `PMAT_JIT=0`.
@@ -199,18 +195,13 @@ def reproducible(on: bool = True) -> _GeneratorContextManager[None]:
     """
     if on not in (False, True):
         raise TypeError(f"reproducible: expected True or False, got {on!r}")
-    return _in_mode(bool(on))
+    return Choice("reproducible", reproducibility.chosen, partial(_checked_mode, bool(on)))
 
 
-@contextmanager
-def _in_mode(on: bool) -> Iterator[None]:
+def _checked_mode(on: bool) -> bool:
     if on:
         _require_own_kernels("reproducible", host())
-    token = reproducibility.chosen.set(on)
-    try:
-        yield
-    finally:
-        reproducibility.chosen.reset(token)
+    return on
 
 
 def on_backend(backend: Backend, function: Callable[..., _T], *arguments: object) -> _T:

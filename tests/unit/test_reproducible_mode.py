@@ -40,6 +40,23 @@ def test_blocks_nest_and_an_error_leaves_the_outer_mode():
             pmat.reproducible(mistake)
 
 
+def test_a_block_can_be_entered_again_but_cannot_decorate_what_runs_later():
+    def epochs():
+        yield is_on()
+
+    async def task():
+        return is_on()
+
+    block = pmat.reproducible()
+    with block, block:
+        assert [*epochs(), asyncio.run(task())] == [True, True]
+    assert not is_on()
+    for name, decorator in [("reproducible", block), ("use_backend", pmat.use_backend("numpy"))]:
+        for function in (epochs, task):
+            with pytest.raises(TypeError, match=f"^{name}: a generator or coroutine runs after its call"):
+                decorator(function)
+
+
 def test_it_holds_for_one_thread_or_task():
     async def task(on):
         with pmat.reproducible(on):
