@@ -63,6 +63,12 @@ def _as_table(source: pmat.PMAT) -> pmat.PMAT | None:
     return source.reshape(len(source), row.size)
 
 
+def _to_overwrite(target: Source) -> NDArray[Any]:
+    """`grad` does not see NumPy's writes. A small one of pmat's makes it save the values that it needs."""
+    target[:1] = 0
+    return np.asarray(target)
+
+
 class Reader:
     """Fills `batch`, or any matrix like it."""
 
@@ -101,6 +107,6 @@ class Reader:
             for position, row in enumerate(rows.tolist()):
                 target[position] = source[row]
         elif source.flags.c_contiguous and source.flags.aligned:
-            source.take(rows, 0, np.asarray(target), "clip")  # The default mode copies `out`.
+            source.take(rows, 0, _to_overwrite(target), "clip")  # The default mode copies `out`.
         else:
-            np.asarray(target)[...] = source[rows]  # `take` would first copy the whole array.
+            _to_overwrite(target)[...] = source[rows]  # `take` would first copy the whole array.

@@ -178,6 +178,13 @@ def test_any_source_is_fed_without_allocating(path, source, dtype, to_host):
     assert_warm_steps_allocate_nothing(endless(feed).__next__)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_gradient_sees_each_batch_of_its_function(path, order):
+    feed = Feed(np.arange(12.0).reshape(6, 2).copy(order), 2)
+    gradient = pmat.grad(lambda w: sum((batch * w).sum() for batch in feed))(pmat.ones(2, "float64"))
+    assert gradient.tolist() == [30, 36]
+
+
 def test_pandas_objects_are_fed_by_position():
     frame = pd.DataFrame({"a": [1.0, 2, 3], "b": [4.0, 5, 6]}, index=[2, 0, 1])
     rows, column = next(Feed((frame, frame["b"]), 2).batches())
