@@ -87,6 +87,10 @@ class Worksheet:
         """The present values. Raises `OverflowError` if one needs more than 64 bits."""
         return array("q", self._values).tobytes()
 
+    def fixes(self, formula: Formula) -> bool:
+        """Whether it has been `fixed`."""
+        return (Operation.IS_EQUAL, formula.place, self._places.get(formula.value)) in self._places
+
     def constants(self) -> list[int]:
         return [each for each in self._places if type(each) is int]
 

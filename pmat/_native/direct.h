@@ -40,7 +40,8 @@ INLINE Outcome answer(PyObject* direct, PyObject* const* matrices, const Py_ssiz
 }
 
 static PyObject* launch_into_new(const Key* key, PyObject* direct) {
-    PyObject *parts = FIELD(Py_NewRef(direct), DIRECT_CONSTANT), *places = FIELD(parts, LAUNCH_PLACES);
+    Py_INCREF(direct);  // Another thread may drop it from the table while the kernel runs.
+    PyObject *parts = FIELD(direct, DIRECT_CONSTANT), *places = FIELD(parts, LAUNCH_PLACES);
     PyObject *convert = FIELD(parts, LAUNCH_CONVERT), *scalar = FIELD(parts, LAUNCH_SCALAR);
     scalar = convert == Py_None ? Py_NewRef(scalar) : call_quickly(convert, key->numbers, 1);
     PyObject *out = scalar ? call_quickly(FIELD(parts, LAUNCH_ALLOCATE), NULL, 0) : NULL, *returned = NULL;

@@ -16,7 +16,7 @@ typedef struct {
     npy_uint64 hash, members;  // The second has a bit for each set of sizes that it has met.
     long wait;                 // So many calls must lack a script before it learns again.
     PyObject *words, *held, *scripts;  // The last is a `_Family`. Until it first learns, all are NULL.
-    int looks_at_numbers;              // Whether its function is known not to be blind.
+    int has_numbers_as_sizes;          // As in `_Family`.
 } Family;
 
 static struct {

@@ -3,7 +3,7 @@
 
 #include "gate.h"
 
-// A view with the owner as its base. NumPy would skip to the base of that.
+// A view with the owner as its base. If that is a view too, `PyArray_SetBaseObject` would skip it.
 static PyObject* view_held_by(PyObject* owner, PyArrayObject* array, int type, int rank, npy_intp* shape, int flags) {
     PyObject* view = PyArray_New(&PyArray_Type, rank, shape, type, NULL, PyArray_DATA(array), 0, flags, NULL);
     if (view) ((Array*)view)->base = Py_NewRef(owner);

@@ -104,7 +104,7 @@ NOT_INLINE Outcome call_without_a_script(Shortcut* self, PyObject* const* given,
     if (keeps_changing)
         recurrences = has_scripts(family) ? RECURRENCES_BESIDE_A_GENERAL_SCRIPT : RECURRENCES_OF_NEW_SIZES;
     // A script would then serve only these numbers, so they must recur too.
-    for (int at = 0; lack && keeps_changing && family->looks_at_numbers && at < key.bit_count; ++at)
+    for (int at = 0; lack && keeps_changing && family->has_numbers_as_sizes && at < key.bit_count; ++at)
         lack = scrambled(mixed(lack, key.bits[at]));
     if (lack && is_due(lack, recurrences)) return make_shortcut(self, given, count, keywords, earlier, result);
     if (!keeps_changing || self->learn == Py_None) return UNUSUAL;

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from pmat._ir import dtypes
-from pmat._ir.formulas import Worksheet, fixed
+from pmat._ir.formulas import Formula, Worksheet, fixed
 from pmat._ir.layout import Layout, strided
 from pmat._native import extension
 from pmat._process import journal
@@ -52,6 +52,8 @@ class _Family(list[General]):
     """The one that served last comes first."""
 
     effort = 0
+    has_numbers_as_sizes = False
+    """Whether a script serves many values of a number that the function looks at."""
 
 
 _calls: Counter[Hashable] = Counter()
@@ -82,9 +84,8 @@ def learn(
     numbers: Sequence[Any],
     inputs: bytes,
 ) -> tuple[_Family, int, bool]:
-    """Try to give a call's family a script for it.
+    """Try to give a call's family a script for it. Returns the family, and what general.h keeps beside it.
 
-    Returns the family, its wait for the next try, and whether the function may look at its numbers.
     `roles` is for the arguments whose role does not follow from whether the function is blind.
     """
     _hold_signals()
@@ -96,12 +97,14 @@ def learn(
         with suppress(Exception):
             given = [call.of(x, roles.get(at, usual)) for at, x in enumerate(values)]
             found = call.rehearse(function, given, keywords)
-        if found or not call.has_formulas:
+        if found or not call.formulas:
             break
+    if found and usual is Role.OPTIONS and not all(each.sheet.fixes(each) for each in call.formulas):
+        family.has_numbers_as_sizes = True
     others = [each for each in family if not found or each.conditions != found.conditions]
     family.effort += 1 if found and takes_sizes and len(others) == len(family) else _EFFORT_OF_A_FAILURE
     family[:] = [found, *others[: _MOST_IN_FAMILY - 1]] if found else others
-    return family, 1 << min(family.effort // _EFFORT_OF_A_FAILURE, 24), usual is Role.OPTIONS
+    return family, 1 << min(family.effort // _EFFORT_OF_A_FAILURE, 24), family.has_numbers_as_sizes
 
 
 def _hold_signals() -> None:
@@ -125,8 +128,8 @@ class _StandIns:
         self._passed: list[Any] = []
         """For each number so far, itself if the function is blind to it, and else a placeholder."""
         self._matrices: dict[int, tuple[Any, Matrix]] = {}
-        self.has_formulas = False
-        """Whether any stands for a number."""
+        self.formulas: list[Formula] = []
+        """Those that stand for numbers."""
 
     def of(self, x: Any, role: Role) -> Any:
         def of_each(items: Any) -> list[Any]:
@@ -162,7 +165,7 @@ class _StandIns:
             return x
         is_size = self._takes_sizes and type(x) in (int, np.int64) and role is not Role.OPERANDS
         if is_size and (role is Role.SIZES or abs(bits[0]) > _LARGEST_OPTION):
-            self.has_formulas = True
+            self.formulas.append(bits[0])
             return bits[0]
         for each in bits:
             fixed(each)
@@ -174,9 +177,7 @@ class _StandIns:
         reals, matrices = ([pair[side] for pair in self._matrices.values()] for side in range(2))
         given = [*(x._held if isinstance(x, Matrix) else x for x in reals), *reals, *self._numbers]
         # As an operand, an argument may have a kernel of its own, as the 2 of a square has, or NumPy's dtype.
-        rehearsal = Rehearsal(
-            self._sheet, matrices, self._passed, given, takes_formulas=not self.has_formulas
-        )
+        rehearsal = Rehearsal(self._sheet, matrices, self._passed, given, takes_formulas=not self.formulas)
         context = copy_context()
         context.run(journal.variable.set, rehearsal)
         for real, x in self._matrices.values():
