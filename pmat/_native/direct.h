@@ -3,18 +3,14 @@
 
 #include "call_keys.h"
 #include "numbers.h"
-#include "script.h"
 
 // The fields of `_Direct`, and its kinds. Those before `LOADS` are *answers*, which touch no element.
 enum { DIRECT_KIND, DIRECT_CALL, DIRECT_CONSTANT, DIRECT_FIELDS };
-enum { GIVES_CONSTANT, FINDS_APART, GIVES_ITSELF, GIVES_VIEW, LOADS, STORES, MOVES, LAUNCHES };
-// The fields of `_Launch`.
-enum { LAUNCH_ALLOCATE, LAUNCH_LAYOUT, LAUNCH_PLACES, LAUNCH_CONVERT, LAUNCH_SCALAR, LAUNCH_FAIL };
+enum { GIVES_CONSTANT, FINDS_APART, GIVES_ITSELF, GIVES_VIEW, LOADS, STORES, MOVES };
 
 static inline int is_direct(PyObject* script) { return PyTuple_GET_SIZE(script) == DIRECT_FIELDS; }
 static inline int kind_of(PyObject* direct) { return count_in(FIELD(direct, DIRECT_KIND)); }
 static inline int is_answer(PyObject* script) { return is_direct(script) && kind_of(script) < LOADS; }
-static inline int serves_any_settings(PyObject* script) { return is_direct(script) && kind_of(script) < LAUNCHES; }
 
 // `offset` is the subscript's, or NULL.
 INLINE PyObject* take_view(PyObject* direct, PyObject* data, const Py_ssize_t* offset) {
@@ -39,36 +35,7 @@ INLINE Outcome answer(PyObject* direct, PyObject* const* matrices, const Py_ssiz
     return *result = Py_NewRef(FIELD(direct, DIRECT_CONSTANT)), FINE;
 }
 
-static PyObject* launch_into_new(const Key* key, PyObject* direct) {
-    Py_INCREF(direct);  // Another thread may drop it from the table while the kernel runs.
-    PyObject *parts = FIELD(direct, DIRECT_CONSTANT), *places = FIELD(parts, LAUNCH_PLACES);
-    PyObject *convert = FIELD(parts, LAUNCH_CONVERT), *scalar = FIELD(parts, LAUNCH_SCALAR);
-    scalar = convert == Py_None ? Py_NewRef(scalar) : call_quickly(convert, key->numbers, 1);
-    PyObject *out = scalar ? call_quickly(FIELD(parts, LAUNCH_ALLOCATE), NULL, 0) : NULL, *returned = NULL;
-    if (out) {
-        ++*allocations;
-        const int count = 1 + PyBytes_GET_SIZE(places);
-        PyObject* values[count];
-        values[0] = out;
-        for (int at = 1; at < count; ++at) {
-            const int place = PyBytes_AS_STRING(places)[at - 1];
-            values[at] = Py_NewRef(place < key->matrix_count ? data_of(key->matrices[place]) : scalar);
-        }
-        returned = call_quickly(FIELD(direct, DIRECT_CALL), values, count);
-        for (int at = 1; at < count; ++at) Py_DECREF(values[at]);
-    }
-    PyObject* result = returned ? wrap(out, FIELD(parts, LAUNCH_LAYOUT)) : NULL;
-    if (!result) fail_at(FIELD(parts, LAUNCH_FAIL), !!scalar + !!out);
-    Py_XDECREF(returned);
-    Py_XDECREF(out);
-    Py_XDECREF(scalar);
-    Py_DECREF(direct);
-    return result;
-}
-
-// For the kinds that are no answers.
-INLINE Outcome act(const Key* key, PyObject* direct, PyObject** result) {
-    if (kind_of(direct) == LAUNCHES) return outcome_of(*result = launch_into_new(key, direct));
+INLINE Outcome touch_element(const Key* key, PyObject* direct, PyObject** result) {
     PyArrayObject* array = (PyArrayObject*)DATA(key->matrices[0]);
     if (kind_of(direct) == LOADS) return (*result = number_at(array, key->offset)) ? FINE : FAILED;
     if (kind_of(direct) == MOVES) {
@@ -81,7 +48,7 @@ INLINE Outcome act(const Key* key, PyObject* direct, PyObject** result) {
     PyObject* scalar = convert == Py_None ? Py_NewRef(Py_None) : call_quickly(convert, key->numbers, 1);
     Py_DECREF(convert);
     if (!scalar) return PyErr_ExceptionMatches(PyExc_OverflowError) ? (PyErr_Clear(), UNUSUAL) : FAILED;
-    char* place = ((Array*)DATA(key->matrices[0]))->data + key->offset;
+    char* place = PyArray_BYTES(array) + key->offset;
     if (scalar == Py_None) memcpy(place, key->bits, sizeof *key->bits);
     else PyArray_ScalarAsCtype(scalar, place);
     Py_DECREF(scalar);

@@ -30,12 +30,6 @@ static inline int may_take_long(PyObject* call) {
     return !PyCFunction_CheckExact(call) && !Py_IS_TYPE(call, &maker_type);
 }
 
-static void fail_at(PyObject* handler, Py_ssize_t step) {
-    PyObject* number = PyErr_ExceptionMatches(declined_error) ? NULL : PyLong_FromSsize_t(step);
-    if (number) fail(handler, number);
-    Py_XDECREF(number);
-}
-
 // Gives a tuple of the wanted values, or with `is_bare` the only one.
 static inline PyObject* play_for(int is_bare, PyObject* script, PyObject* const* given, Py_ssize_t count) {
     PyObject *constants = FIELD(script, SCRIPT_CONSTANTS), *steps = FIELD(script, SCRIPT_STEPS), *nearby[128];
@@ -53,7 +47,9 @@ static inline PyObject* play_for(int is_bare, PyObject* script, PyObject* const*
     }
     PyObject *places = FIELD(script, SCRIPT_WANTED), *wanted = NULL;
     if (next < end) {
-        fail_at(FIELD(script, SCRIPT_FAIL), next - first);
+        PyObject* number = PyErr_ExceptionMatches(declined_error) ? NULL : PyLong_FromSsize_t(next - first);
+        if (number) fail(FIELD(script, SCRIPT_FAIL), number);
+        Py_XDECREF(number);
     } else if (is_bare) {
         wanted = Py_NewRef(values[count_in(FIELD(places, 0))]);
     } else if ((wanted = PyTuple_New(PyTuple_GET_SIZE(places)))) {

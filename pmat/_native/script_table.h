@@ -50,7 +50,7 @@ static inline Way* first_way(const Key* key) { return table.ways + scrambled(key
 INLINE Way* find_way(const Key* key) {
     for (Way *way = first_way(key), *end = way + WAYS; way < end; ++way) {
         if (way->hash == key->hash && way->words && has_words(key, way->words) &&
-            (serves_any_settings(way->script) || is_in_force(way->settings))) {
+            (is_direct(way->script) || is_in_force(way->settings))) {
             return way;
         }
     }

@@ -161,7 +161,7 @@ INLINE PyObject* call_by_key(Shortcut* self, int manner, PyObject* const* given,
             outcome = answer(script, key.matrices, key.has_offset ? &key.offset : NULL, &result);
         } else if (is_eager()) {
             outcome = script && is_direct(script)
-                          ? act(&key, script, &result)
+                          ? touch_element(&key, script, &result)
                           : play_or_learn(self, &key, script, hash, given, count, keywords, &result);
         }
     }
@@ -171,13 +171,13 @@ INLINE PyObject* call_by_key(Shortcut* self, int manner, PyObject* const* given,
 // For a bare call that is among the recent.
 INLINE Outcome play_recent(const Recent* recent, PyObject* const* matrices, PyObject** result) {
     if (is_answer(recent->script)) return answer(recent->script, matrices, NULL, result);
-    if (!is_eager() || !(serves_any_settings(recent->script) || is_in_force(recent->settings))) return UNUSUAL;
+    if (!is_eager()) return UNUSUAL;
     Key key;
     start_key(&key, NULL, NULL);
     key.matrix_count = recent->last_layout ? 2 : 1;
     for (int at = 0; at < key.matrix_count; ++at) key.matrices[at] = matrices[at];
-    return is_direct(recent->script) ? act(&key, recent->script, result)
-                                     : play_shortcut(&key, recent->script, result, NULL);
+    if (is_direct(recent->script)) return touch_element(&key, recent->script, result);
+    return is_in_force(recent->settings) ? play_shortcut(&key, recent->script, result, NULL) : UNUSUAL;
 }
 
 // Neither is inlined, so that a call pays only for the registers and the stack that it needs.

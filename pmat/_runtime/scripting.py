@@ -10,8 +10,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from pmat._ir.script import Script
 from pmat._native import extension
 from pmat._runtime.matrix import Matrix
 from pmat._runtime.noting import MOST_REPEATED_BYTES, Journal
-from pmat._runtime.steps import Value, fail, script_of
+from pmat._runtime.steps import Value, script_of
 
 _MOST_ARMS = 4096  # Of all branches.
 
@@ -63,22 +62,6 @@ class _Kind(IntEnum):
     """Of the number into one element on the host. `call` converts it, unless it has the element's 8 bytes."""
     MOVE = 6
     """Of the second matrix's only element into one element of the first, on the host."""
-    LAUNCH = 7
-    """Of `call` into a new matrix, as `constant` says. It alone depends on the settings."""
-
-
-class _Launch(NamedTuple):
-    """pmat/_native/direct.h reads its fields by position."""
-
-    allocate: Callable[[], Any]
-    layout: Layout
-    places: bytes
-    """Of the operands among the matrices. The place after those is the scalar's."""
-    convert: Callable[[Any], Any] | None
-    """Makes the scalar of the number."""
-    scalar: Any
-    fail: Callable[[int, BaseException], NoReturn]
-    """Its steps are the conversion, the allocation and the launch."""
 
 
 class _Direct(NamedTuple):
@@ -168,8 +151,6 @@ class Scripter(Journal):
         steps = [*self._harmless, *self._steps]
         if not steps and result in self._constants:
             return _Direct(_Kind.CONSTANT, constant=self._constants[result])
-        if result.call is extension.wrap and (launch := self._as_one_launch(steps, result)):
-            return launch
         if (first := self._first) is None:
             return None
         if not steps:
@@ -184,26 +165,6 @@ class Scripter(Journal):
             is_pair = {*steps[0].arguments[-2:]} == {*self._given[:2]}
             return _Direct(_Kind.APART, constant=self._constants[result]) if is_pair else None
         return self._on_one_element(first.dtype, steps, result)
-
-    def _as_one_launch(self, steps: list[Value], result: Value) -> _Direct | None:
-        (out, layout), given = result.arguments, self._given[: self._count]
-        if out.call is not extension.counted or steps[-3:-2] != [out] or self._readings:
-            return None
-        launch, operands = steps[-2], steps[-2].arguments[1:]
-        scalar, *others = [each for each in operands if each not in given] or [self._constant(None)]
-        is_converted = steps[:-3] == [scalar] and scalar in self._converted and len(self._numbers) == 1
-        is_constant = not steps[:-3] and scalar in self._constants
-        if [*launch.arguments[:1]] != [out] or others or not (is_converted or is_constant):
-            return None
-        parts = _Launch(
-            self._constants[out.arguments[0]],
-            self._constants[layout],
-            bytes([*given, scalar].index(each) for each in operands),
-            scalar.call,
-            self._constants.get(scalar),
-            partial(fail, 1, [None, out.blame, launch.blame]),
-        )
-        return _Direct(_Kind.LAUNCH, launch.call, parts)
 
     def _on_one_element(self, dtype: dtypes.DType, steps: list[Value], result: Value) -> _Direct | None:
         data, offset = self._given[0], self._given[-1]
