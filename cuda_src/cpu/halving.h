@@ -148,28 +148,65 @@ private:
     }
 
     // Main memory delivers up to twice as fast when several distant lines are asked for in turn, a cache line each.
-    // So with each line's block, a share of every line's next one is fetched.
+    // Widening f32 keeps the processor too busy to wait for what it touches, so those are fetched instead.
     static __attribute__((noinline)) void abreast(const T* x, i64 length, i64 gap, f64* totals, i64 between_blocks,
                                                   i64 between_lines) {
         for (i64 first = 0; first < length; first += block_length, totals += between_blocks) {
             const i64 count = smaller(block_length, length - first);
-            // A block that is not aligned ends in one more cache line.
-            const T *const start = x + first + block_length + in_cache_line, *ahead = start;
-            for (i64 line = 0; line < interleaved_rows; line = opaque(line + 1)) {
-                const T* const own = x + line * gap + first;
-                int turn = 0;
-                const auto fetch = [&]() PM_INLINE {
-                    __builtin_prefetch(ahead + turn * gap);
-                    if (++turn == interleaved_rows) turn = 0, ahead += in_cache_line;
-                };
-                if (count == block_length) {
-                    totals[line * between_lines] = whole(own, fetch);
-                } else {
-                    while (ahead < start + count * (line + 1) / interleaved_rows)
-                        for (int each = 0; each < interleaved_rows; ++each) fetch();
-                    totals[line * between_lines] = staged(own, count);
-                }
+            if constexpr (is_same<T, f32>) while_fetching(x + first, count, gap, totals, between_lines);
+            else in_sequence(x + first, count, gap, totals, between_lines);
+        }
+    }
+
+    // With each line's block, a share of every line's next one is fetched.
+    static PM_FN void while_fetching(const T* x, i64 count, i64 gap, f64* totals, i64 between_lines) {
+        // A block that is not aligned ends in one more cache line.
+        const T *const start = x + block_length + in_cache_line, *ahead = start;
+        for (i64 line = 0; line < interleaved_rows; line = opaque(line + 1)) {
+            int turn = 0;
+            const auto fetch = [&]() PM_INLINE {
+                __builtin_prefetch(ahead + turn * gap);
+                if (++turn == interleaved_rows) turn = 0, ahead += in_cache_line;
+            };
+            if (count == block_length) {
+                totals[line * between_lines] = whole(x + line * gap, fetch);
+            } else {
+                while (ahead < start + count * (line + 1) / interleaved_rows)
+                    for (int each = 0; each < interleaved_rows; ++each) fetch();
+                totals[line * between_lines] = staged(x + line * gap, count);
             }
+        }
+    }
+
+    // The processor's own prefetcher is faster than any fetch, but follows only loads. So the first half of a block is
+    // touched in sequence, and is read again beside the second.
+    static PM_FN void in_sequence(const T* x, i64 count, i64 gap, f64* totals, i64 between_lines) {
+        constexpr int half = block_length / 2, quarter = half / 2, kept = quarter / 2 / lanes;
+        const auto in_turn = [&](u64 begin, u64 end, auto body) PM_INLINE {
+            for (u64 at = begin; at < end; at = opaque(at + in_cache_line))
+                for (int line = 0; line < interleaved_rows; ++line) body(x + line * gap + at, line, at / lanes);
+        };
+        const bool is_whole = count == block_length;
+        in_turn(0, is_whole ? half : count, [](const T* at, int, u64) PM_INLINE { *(const volatile char*)at; });
+        for (i64 line = 0; !is_whole && line < interleaved_rows; line = opaque(line + 1))
+            totals[line * between_lines] = staged(x + line * gap, count);
+        if (!is_whole) return;
+
+        Doubles folds[interleaved_rows][2 * kept];
+        const auto take = [&](u64 begin, u64 end, int halvings) PM_INLINE {
+            in_turn(begin, end, [&](const T* first, int line, u64 place) PM_INLINE {
+                for (int at = 0; at < in_cache_line / lanes; ++at) {
+                    Doubles total = with_terms(terms(first + lanes * at), first + lanes * at + half);
+                    Doubles* to = folds[line] + place + at;
+                    for (int done = 0; done < halvings; ++done) total = join(*(to -= 2 * kept >> done), total);
+                    *to = total;
+                }
+            });
+        };
+        take(0, quarter, 0), take(quarter, quarter * 3 / 2, 1), take(quarter * 3 / 2, half, 2);
+        for (int line = 0; line < interleaved_rows; ++line) {
+            const auto fold = [&](int at) PM_INLINE { return folds[line][at]; };
+            totals[line * between_lines] = folded(in_halves<kept>(kept, fold, join));
         }
     }
 
