@@ -6,10 +6,11 @@ only the run uses needs room for just one block in each thread. No kernel's bits
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
-from pmat._compile.partial_products import PartialProduct
+from pmat._compile.partial_products import TOTALS, PartialProduct
+from pmat._compile.pieces import Piece
 from pmat._compile.runs import Entry, Run, Sizes
 from pmat._compile.stages import Stage
 from pmat._ir import cuts
@@ -32,6 +33,23 @@ class _Choice(NamedTuple):
     @property
     def merit(self) -> tuple[int, float]:
         return self.run.saved, self.run.units / self.in_block
+
+
+class _Sum(NamedTuple):
+    """A product that sums over the units."""
+
+    product: PartialProduct
+    arguments: list[View | int]
+
+    def placed(
+        self, kernels: Iterable[BlockKernel], slot_of: Callable[[View | int], int]
+    ) -> list[BlockKernel]:
+        """Its kernels, with the slots of a stage in place of its own."""
+
+        def moved(place: Place) -> Place:
+            return place if place.slot == ROOM else place._replace(slot=slot_of(self.arguments[place.slot]))
+
+        return [BlockKernel(work, tuple(map(moved, places))) for work, places in kernels]
 
 
 def blocked(
@@ -61,17 +79,14 @@ def blocked(
         if (best := max(choices, key=lambda each: each.merit, default=None)) is None:
             done.append(pending.pop(0).stage)
             continue
-        run, sums, ends = best.run, {}, {}
-        for entry, terms in run.sums.items():
-            product = PartialProduct(cast(Matmul, entry.work), terms * run.units, terms * best.in_block)
-            arguments = [*entry.stage.arguments, View(len(tape.buffers), 0, product.totals)]
-            tape = tape._replace(buffers=(*tape.buffers, product.totals))
-            sums[entry] = product, arguments[1:]
-            ends[entry] = Entry(
-                Stage(product.finish(entry.stage.task.name), arguments, []), None, aliased, counting
-            )
-        members = [each for each in (first, *following) if each in run.members]
-        stage = _stage(best, members, sums, _rooms(best, members, tape, users))
+        members = [each for each in (first, *following) if each in best.run.members]
+        rooms, sums, ends = _rooms(best, members, tape, users), {}, {}
+        for entry in best.run.sums:
+            sums[entry], tape = _taken_apart(entry, best, rooms, tape)
+            product, arguments = sums[entry]
+            end = Stage(product.finish(entry.stage.task.name), arguments, [])
+            ends[entry] = Entry(end, None, aliased, counting)
+        stage = _stage(best, members, sums, rooms)
         after = (ends.get(entry, entry) for entry in best.after)
         pending[:_FARTHEST] = *best.before, Entry(stage, None, aliased, counting), *after
     return done, tape
@@ -111,12 +126,14 @@ def _choices(
 
 def _rooms(choice: _Choice, members: Sequence[Entry], tape: Tape, users: Counter[int]) -> dict[int, range]:
     """The bytes of a thread's room that each of the run's own temporaries has, while it is in use."""
-    run, members = choice.run, [entry for entry in members if entry not in choice.run.sums]
+    run = choice.run
     rooms: dict[int, range] = {}
-    within = Counter(buffer for entry in members for buffer in entry.stage.buffers)
+    # A product that sums over the units writes its target after the run.
+    uses = [entry.stage.buffers - (entry.writes if entry in run.sums else set()) for entry in members]
+    within = Counter(buffer for buffers in uses for buffer in buffers)
     left = within.copy()
-    for entry in members:
-        for buffer in sorted(entry.stage.buffers - rooms.keys()):
+    for buffers in uses:
+        for buffer in sorted(buffers - rooms.keys()):
             layout, found = tape.buffers[buffer], run.by_buffer[buffer]
             is_own = tape.is_temporary(buffer) and within[buffer] == users[buffer]
             if not (layout and is_own and any(piece.is_written for piece in found)):
@@ -127,54 +144,69 @@ def _rooms(choice: _Choice, members: Sequence[Entry], tape: Tape, users: Counter
             for taken in sorted((rooms[each] for each in rooms if left[each]), key=lambda each: each.start):
                 start = start if start + nbytes <= taken.start else max(start, taken.stop)
             rooms[buffer] = range(start, start + nbytes)
-        left.subtract(entry.stage.buffers)
+        left.subtract(buffers)
     return rooms
 
 
+def _in_room(piece: Piece, rooms: dict[int, range], units: int) -> Piece:
+    piece = piece.shrunk(units)
+    start = rooms[piece.view.buffer].start + piece.view.byte_offset
+    return piece._replace(view=piece.view._replace(byte_offset=start))
+
+
+def _taken_apart(entry: Entry, choice: _Choice, rooms: dict[int, range], tape: Tape) -> tuple[_Sum, Tape]:
+    run, found = choice.run, choice.run.members[entry]
+    in_room = {at: _in_room(x, rooms, choice.in_block) for at, x in found.items() if x.view.buffer in rooms}
+    terms = run.sums[entry]
+    product = PartialProduct(cast(Matmul, entry.work), terms * run.units, terms * choice.in_block, in_room)
+    arguments = dict(enumerate(entry.stage.arguments))
+    for slot, layout in product.temporaries.items():
+        arguments[slot] = View(len(tape.buffers), 0, layout)
+        tape = tape._replace(buffers=(*tape.buffers, layout))
+    return _Sum(product, [*arguments.values()]), tape
+
+
 def _stage(
-    choice: _Choice,
-    members: Sequence[Entry],
-    sums: dict[Entry, tuple[PartialProduct, list[View | int]]],
-    rooms: dict[int, range],
+    choice: _Choice, members: Sequence[Entry], sums: dict[Entry, _Sum], rooms: dict[int, range]
 ) -> Stage:
     run, count = choice.run, choice.in_block
+    written = [x for entry in members if entry not in sums for x in entry.stage.kernels[0].writes]
+    written += [cast(View, each.arguments[TOTALS]) for each in sums.values()]
     # A task's first argument is a matrix that it writes.
-    written = [
-        x
-        for entry in members
-        for x in (sums[entry][1][-1:] if entry in sums else entry.stage.kernels[0].writes)
-    ]
-    passed = (x for entry in members for x in (sums[entry][1] if entry in sums else entry.stage.arguments))
-    arguments = [
-        x for x in dict.fromkeys([*written, *passed]) if not (isinstance(x, View) and x.buffer in rooms)
-    ]
+    slots: dict[View | int, int] = {next(x for x in written if x.buffer not in rooms): 0}
+
+    def slot_of(argument: View | int) -> int:
+        return slots.setdefault(argument, len(slots))
 
     def kernel(entry: Entry, units: int) -> BlockKernel:
         operands, places = [*entry.operands], []
         for slot, argument in enumerate(entry.stage.arguments):
             if (piece := run.members[entry].get(slot)) and piece.view.buffer in rooms:
-                piece = piece.shrunk(count)
-                places.append(Place(ROOM, rooms[piece.view.buffer].start + piece.view.byte_offset))
+                piece = _in_room(piece, rooms, count)
+                places.append(Place(ROOM, piece.view.byte_offset))
             else:
-                places.append(Place(arguments.index(argument), 0, piece.step * count if piece else 0))
+                places.append(Place(slot_of(argument), 0, piece.step * count if piece else 0))
             operands[slot] = piece.layout(units) if piece else operands[slot]
         assert entry.work
         return BlockKernel(cuts.part(entry.work, operands), tuple(places))
 
     whole, rest = divmod(run.units, count)
-    each_block, last = (
-        [kernel(x, units) for x in members if units and x not in sums] for units in (count, rest)
-    )
-    seams: list[BlockKernel] = []
-    for product, taken in sums.values():  # No later member overwrites what they read.
-        each_block += product.in_block(slots := [*map(arguments.index, taken)])
-        seams += product.in_seam(slots)
+    each_block, last, seams = [], [], []
+    for entry in members:
+        if entry in sums:  # No later member overwrites what its seams read.
+            product = sums[entry].product
+            each_block += sums[entry].placed(product.in_block(), slot_of)
+            last += sums[entry].placed(product.in_last(), slot_of)
+            seams += sums[entry].placed(product.in_seam(), slot_of)
+        else:
+            each_block.append(kernel(entry, count))
+            last += [kernel(entry, rest)] if rest else []
     scalars = {
         x: form for each in members for x, form in zip(each.stage.arguments, each.operands, strict=True)
     }
-    out, *operands = (each.layout if isinstance(each, View) else scalars[each] for each in arguments)
+    out, *operands = (each.layout if isinstance(each, View) else scalars[each] for each in slots)
     assert isinstance(out, Layout)
     room = max((each.stop for each in rooms.values()), default=0)
     blocks = Blocks(out.backend, whole + bool(rest), tuple(each_block), tuple(last), tuple(seams), room)
     task = Task(", ".join(entry.stage.task.name for entry in members), out, operands, lambda: blocks)
-    return Stage(task, arguments, [kernel for entry in members for kernel in entry.stage.kernels])
+    return Stage(task, [*slots], [kernel for entry in members for kernel in entry.stage.kernels])

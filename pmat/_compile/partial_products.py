@@ -3,12 +3,15 @@
 The ordered kernel adds runs of 256 terms apart, then the runs of a section, then the sections. A block can
 leave the totals of the runs that lie within it, and a seam those of the runs that cross into the next block.
 A later stage takes the few others, and adds all up.
+
+A factor may lie in a thread's room. Its blocks then copy out just the terms that seams and that stage need.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pmat._ir.commands import BlockKernel, Command, Parts, Place, Reference
+from pmat._compile.pieces import Piece
+from pmat._ir.commands import ROOM, BlockKernel, Command, Parts, Place, Reference
 from pmat._ir.cuts import Cut
 from pmat._ir.kernels import Map, Matmul, Work
 from pmat._ir.layout import Layout, Shape, dense
@@ -17,7 +20,7 @@ from pmat._ir.task import Task
 from pmat.backends._geometry import ceil_div, product_spans
 
 _MOST_STRETCHES = 64  # Each needs its own launches, since its runs start at other places in a block.
-_OUT, _LEFT, _RIGHT, _ALPHA, _BETA, _TOTALS = range(6)
+_OUT, _LEFT, _RIGHT, _ALPHA, _BETA, TOTALS = range(6)
 
 
 def inner_cut(work: Work | None) -> Cut | None:
@@ -29,110 +32,166 @@ def inner_cut(work: Work | None) -> Cut | None:
     return Cut(inner, (None, 1, 0, None, None), _MOST_STRETCHES) if is_thin else None
 
 
-def _task(name: str, work: Work) -> Task:
+class _Terms(NamedTuple):
+    """Those of one factor from some term on, in a line for each row or column of the result."""
+
+    lines: Layout
+    place: Place
+
+    def moved(self, count: int, in_each_block: int = 0) -> "_Terms":
+        size, (slot, byte_offset, _) = self.lines.byte_strides()[1], self.place
+        return self._replace(place=Place(slot, byte_offset + count * size, in_each_block * size))
+
+    def first(self, count: int) -> Layout:
+        return self.lines.viewed((self.lines.shape[0], count), self.lines.strides)
+
+
+class _Stretch(NamedTuple):
+    """Of the axis that is cut. All counts are of terms."""
+
+    number: int
+    start: int
+    head: int
+    """In each block, before a run starts."""
+    within: int
+    """In the runs that lie within each whole block."""
+    skipped: int
+    """In such runs of the earlier stretches."""
+
+
+def _lines(factor: Layout, slot: int) -> Layout:
+    return factor if slot == _LEFT else factor.viewed(factor.shape[::-1], factor.strides[::-1])
+
+
+def _command(name: str, work: Work, *references: Reference) -> Command:
     out, *operands = work.operands
     assert isinstance(out, Layout)
-    return Task(name, out, operands, lambda: work)
+    return Command(Task(name, out, operands, lambda: work), references)
 
 
-class PartialProduct(NamedTuple):
-    """Its arguments are the product's, and then a matrix of the layout `totals`."""
+class PartialProduct:
+    """Each stretch of its terms has that `length`, of which a `block` has a whole number of runs.
 
-    work: Matmul
-    stretch: int
-    """The terms in each stretch of the axis that is cut."""
-    block: int
-    """The terms that a block has in each: a whole number of runs."""
+    `in_room` has, by slot, the factors that lie in the room, at their places there. The slots of its kernels
+    are the product's, but for `temporaries`.
+    """
 
-    @property
-    def _counts(self) -> tuple[int, int]:
-        """Of runs, and of sections."""
-        run, section = product_spans()
-        return ceil_div(self.work.sizes[2], run), ceil_div(self.work.sizes[2], section)
+    def __init__(self, work: Matmul, length: int, block: int, in_room: Mapping[int, Piece]) -> None:
+        self._work, self._block, self._in_room = work, block, in_room
+        (self._run, self._section), inner, out = product_spans(), work.sizes[2], work.out
+        self._blocks, self._rest = divmod(length, block)
+        self._stretches, skipped = [], 0
+        for number, start in enumerate(range(0, inner, length)):
+            within = block - self._run * bool(head := -start % self._run)
+            self._stretches.append(_Stretch(number, start, head, within, skipped))
+            skipped += self._blocks * within
 
-    @property
-    def totals(self) -> Layout:
-        """A result for each run, then for each section, and then room for the number 1."""
-        out = self.work.out
-        return dense(out.backend, out.dtype, (sum(self._counts) + 1, *out.shape))
+        # A result for each run, then for each section, and then room for the number 1.
+        results = ceil_div(inner, self._run) + ceil_div(inner, self._section) + 1
+        self.temporaries = {TOTALS: dense(out.backend, out.dtype, (results, *out.shape))}
+        """By slot. That of a factor in the room has its terms without the runs that lie within blocks."""
+        self._factors = {slot: _lines(work.layouts[slot], slot) for slot in (_LEFT, _RIGHT)}
+        for slot in in_room:
+            (count, _), (between, along) = self._factors[slot].shape, self._factors[slot].strides
+            is_across = 0 < abs(between) < abs(along)
+            kept = dense(out.backend, out.dtype, (count, inner - skipped), "F" if is_across else "C")
+            self._factors[slot] = self.temporaries[slot] = kept
 
-    def _runs(self, first: int, count: int) -> tuple[Matmul, list[int]]:
-        """A stack of runs, and the bytes from one run to the next in each operand."""
-        work, run, totals = self.work, product_spans()[0], self.totals
-        (rows, columns, inner), left, right = work.sizes, work.left, work.right
-        steps, length = (
-            [work.out.size, run * left.strides[1], run * right.strides[0]],
-            min(run, inner - first * run),
-        )
+    def _lasting(self, slot: int, stretch: _Stretch, first: int, blocks_before: int) -> _Terms:
+        """Outside the room, from term `first` of a stretch, which follows the runs within so many blocks."""
+        terms, first = _Terms(self._factors[slot], Place(slot)), stretch.start + first
+        if slot not in self._in_room:
+            return terms.moved(first, self._block)
+        skipped = stretch.skipped + blocks_before * stretch.within
+        return terms.moved(first - skipped, self._block - stretch.within)
+
+    def _of_block(self, slot: int, stretch: _Stretch, first: int) -> _Terms:
+        if (piece := self._in_room.get(slot)) is None:
+            return self._lasting(slot, stretch, first, 0)
+        lines = _lines(self._work.out.viewed(self._work.layouts[slot].shape, piece.strides[1:]), slot)
+        start = piece.view.byte_offset + stretch.number * piece.strides[0] * lines.dtype.itemsize
+        return _Terms(lines, Place(ROOM, start)).moved(first)
+
+    def _runs(self, first: int, count: int, left: _Terms, right: _Terms) -> BlockKernel:
+        """The totals of `count` terms from term `first` on, which are whole runs or else part of one."""
+        run, totals, (rows, columns) = self._run, self.temporaries[TOTALS], self._work.out.shape
+        (down, left_step), (across, right_step) = left.lines.strides, right.lines.strides
+        runs, length, size = ceil_div(count, run), min(count, run), self._work.out.nbytes
         stack = Matmul(
-            left.viewed((count, rows, length), (steps[1], *left.strides)),
-            right.viewed((count, length, columns), (steps[2], *right.strides)),
-            totals.viewed((count, rows, columns), (steps[0], *totals.strides[1:])),
+            left.lines.viewed((runs, rows, length), (run * left_step, down, left_step)),
+            right.lines.viewed((runs, length, columns), (run * right_step, right_step, across)),
+            totals.viewed((runs, rows, columns), totals.strides),
             is_reproducible=True,
         )
-        return stack, [step * totals.dtype.itemsize for step in steps]
+        target = Place(TOTALS, first // run * size, self._block // run * size)
+        return BlockKernel(stack, (target, left.place, right.place, Place(_ALPHA), Place(_BETA)))
 
-    def _within_blocks(self) -> Iterator[tuple[int, int]]:
-        """For each stretch, the first run that starts in it, and how many lie within each whole block."""
-        run = product_spans()[0]
-        for start in range(0, self.work.sizes[2], self.stretch):
-            yield ceil_div(start, run), self.block // run - bool(start % run)
+    def _copies(self, stretch: _Stretch, first: int, count: int) -> Iterator[BlockKernel]:
+        """Out of the room, from a block's first term, or else from the first after its runs."""
+        for slot in self._in_room if count else ():
+            source = self._of_block(slot, stretch, first)
+            target = self._lasting(slot, stretch, first, bool(first))
+            dtype = source.lines.dtype
+            copy = Map(Program((dtype,), (), dtype), [source.first(count)], target.first(count))
+            yield BlockKernel(copy, (target.place, source.place))
 
-    def _moving(self, first: int, count: int, slots: list[int]) -> BlockKernel:
-        """Some runs that move from block to block. `slots` are those of the arguments, but for the target."""
-        (left, right, alpha, beta, totals), (stack, steps) = slots, self._runs(first, count)
-        in_block, moving = self.block // product_spans()[0], zip((totals, left, right), steps, strict=True)
-        places = (Place(slot, first * step, in_block * step) for slot, step in moving)
-        return BlockKernel(stack, (*places, Place(alpha), Place(beta)))
-
-    def in_block(self, slots: list[int]) -> list[BlockKernel]:
+    def in_block(self) -> Iterator[BlockKernel]:
         """For whole blocks only."""
-        return [self._moving(first, count, slots) for first, count in self._within_blocks() if count]
+        for each in self._stretches:
+            if each.within:
+                factors = (self._of_block(slot, each, each.head) for slot in self._factors)
+                yield self._runs(each.start + each.head, each.within, *factors)
+            yield from self._copies(each, 0, each.head)
+            yield from self._copies(each, tail := each.head + each.within, self._block - tail)
 
-    def in_seam(self, slots: list[int]) -> list[BlockKernel]:
-        in_block, starts = self.block // product_spans()[0], self._within_blocks()
-        return [self._moving(first + count, 1, slots) for first, count in starts if count < in_block]
+    def in_last(self) -> Iterator[BlockKernel]:
+        for each in self._stretches:
+            yield from self._copies(each, 0, self._rest)
 
-    def _left_over(self) -> Iterator[tuple[int, int]]:
-        """The first and the number of runs that neither blocks nor seams take."""
-        run = product_spans()[0]
-        in_block, blocks, whole = self.block // run, self.stretch // self.block, self.work.sizes[2] // run
-        starts = [*self._within_blocks()]
-        for (first, count), end in zip(starts, [*(first for first, _ in starts[1:]), whole], strict=True):
-            rest = first + (blocks - 1) * in_block + count
-            yield rest, end - rest
-        yield whole, self._counts[0] - whole
+    def in_seam(self) -> Iterator[BlockKernel]:
+        for each in (each for each in self._stretches if each.head):
+            factors = (self._lasting(slot, each, each.head + each.within, 1) for slot in self._factors)
+            yield self._runs(each.start + each.head + each.within, self._run, *factors)
+
+    def _left_over(self) -> Iterator[BlockKernel]:
+        """The runs that neither blocks nor seams take."""
+        ends = [*(each.start + each.head for each in self._stretches[1:]), self._work.sizes[2]]
+        for each, end in zip(self._stretches, ends, strict=True):
+            first = each.head + (self._blocks - 1) * self._block + each.within
+            whole = (end - each.start - first) // self._run * self._run
+            for start, count in (first, whole), (first + whole, end - each.start - first - whole):
+                factors = (self._lasting(slot, each, start, self._blocks) for slot in self._factors)
+                yield from [self._runs(each.start + start, count, *factors)] if count else ()
 
     def finish(self, name: str) -> Task:
-        commands, totals, out = [], self.totals, self.work.out
-        (runs, sections), (run, section) = self._counts, product_spans()
+        totals, out, inner = self.temporaries[TOTALS], self._work.out, self._work.sizes[2]
+        runs, sections = ceil_div(inner, self._run), ceil_div(inner, self._section)
         scalars, one_at = (Reference(_ALPHA), Reference(_BETA)), (runs + sections) * out.nbytes
-        for first, count in self._left_over():
-            if count:
-                stack, steps = self._runs(first, count)
-                views = zip((_TOTALS, _LEFT, _RIGHT), steps, stack.layouts, strict=True)
-                references = (Reference(slot, first * step, layout) for slot, step, layout in views)
-                commands.append(Command(_task(name, stack), (*references, *scalars)))
+        commands = []
+        for stack, places in self._left_over():
+            views = zip(places, stack.operands[:3], strict=False)
+            commands.append(_command(name, stack, *(Reference(*at[:2], x) for at, x in views), *scalars))
 
         # Adding one by one is multiplying by ones, and alpha is 1.
         one = totals.viewed((), ())
         fill = Map(Program((out.dtype,), (), out.dtype), [Scalar(out.dtype)], one)
-        commands.append(Command(_task(name, fill), (Reference(_TOTALS, one_at, one), scalars[0])))
+        commands.append(_command(name, fill, Reference(TOTALS, one_at, one), scalars[0]))
 
         def add(first: int, count: int, length: int, slot: int, byte_offset: int, strides: Shape) -> None:
             (rows, columns), (between, row, column) = out.shape, totals.strides
             ones = totals.viewed((count, rows, 1, length), (0,) * 4)
             terms = totals.viewed((count, rows, length, columns), (length * between, row, between, column))
             sums = totals.viewed((count, rows, 1, columns), (*strides[:2], 0, strides[2]))
-            views = (slot, byte_offset, sums), (_TOTALS, one_at, ones), (_TOTALS, first * out.nbytes, terms)
-            work = Matmul(ones, terms, sums, in_order=length > run, is_reproducible=True)
-            commands.append(Command(_task(name, work), (*(Reference(*each) for each in views), *scalars)))
+            views = (slot, byte_offset, sums), (TOTALS, one_at, ones), (TOTALS, first * out.nbytes, terms)
+            work = Matmul(ones, terms, sums, in_order=length > self._run, is_reproducible=True)
+            commands.append(_command(name, work, *(Reference(*each) for each in views), *scalars))
 
-        whole, rest = divmod(runs, length := section // run)
+        whole, rest = divmod(runs, length := self._section // self._run)
         if whole:
-            add(0, whole, length, _TOTALS, runs * out.nbytes, totals.strides)
+            add(0, whole, length, TOTALS, runs * out.nbytes, totals.strides)
         if rest:
-            add(whole * length, 1, rest, _TOTALS, (runs + whole) * out.nbytes, totals.strides)
+            add(whole * length, 1, rest, TOTALS, (runs + whole) * out.nbytes, totals.strides)
         add(runs, 1, sections, _OUT, 0, (0, *out.strides))
-        parts = Parts(tuple(commands), _TOTALS + 1)
-        return Task(name, out, [*self.work.operands[1:], totals], lambda: parts)
+        parts = Parts(tuple(commands), TOTALS + 1)
+        operands = {**dict(enumerate(self._work.operands)), **self.temporaries}
+        return Task(name, out, [*operands.values()][1:], lambda: parts)

@@ -10,7 +10,7 @@ import pytest
 import pmat
 from pmat import PMAT
 from pmat._compile import executable
-from pmat._compile.runs import Sizes
+from pmat._compile.runs import Run, Sizes
 from pmat._ir.kernels import Fourier
 from pmat._native import extension
 from pmat.backends._numpy import blocks, products, sequences
@@ -108,6 +108,25 @@ def test_a_product_over_the_units_keeps_its_order(stretches, units, columns, eve
     with pmat.reproducible():
         assert runs_of(gradient, *arrays)[0] >= 3
         compare(gradient, *arrays)
+
+
+@pytest.mark.parametrize("block", [256, 768])
+@pytest.mark.parametrize(("stretches", "units"), [(1, 3072), (1, 3073), (2, 3072), (3, 3301), (4, 3136)])
+def test_the_factors_of_such_a_product_may_lie_in_the_room(stretches, units, block, every_way, monkeypatch):
+    monkeypatch.setattr(Run, "block_units", lambda run, threads: block if run.units == units else None)
+
+    def products(x, w):
+        rows = (x @ w).reshape(stretches, units, 2).cumsum(0).reshape(-1, 2)
+        columns = (w.T @ x.T).reshape(2, stretches, units).cumsum(1).reshape(2, -1)
+        return x.T @ rows, columns @ x, columns[::-1] @ rows[:, 1], rows.T @ rows
+
+    arrays = values(stretches * units, 5), values(5, 2)
+    with pmat.reproducible():
+        compare(products, *arrays)
+        text = pmat.fuse(products).explain(*map(PMAT, arrays))
+    assert "kernels 1 to 8 run" in text
+    temporaries = int(re.search(r"([\d,]+) bytes of temporaries", text)[1].replace(",", ""))
+    assert temporaries < 2 * stretches * units * 2 * 8 or block == 256  # Then most runs cross a seam.
 
 
 def test_a_lookup_by_arange_stays_in_its_own_rows():
