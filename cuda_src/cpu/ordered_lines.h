@@ -136,20 +136,22 @@ template <class T, bool Shared> struct ProductLines {
         const i64 starts[] = {first, smaller(first + lanes, task.columns - lanes), task.columns - lanes};
         V sums[3] = {};
         for (i64 step = 0; step < task.terms;) {
-            RunSums<T> run[3];
+            RunSums<T> early, middle, late;  // GCC would keep an array of them in memory.
+            const auto each = [&](auto take) PM_INLINE { take(early, 0), take(middle, 1), take(late, 2); };
             const i64 end = smaller(step + terms_in_run, task.terms);
             for (; step + side <= end; step += side) {
-                for (int at = 0; at < 3; ++at)
-                    add_dense_piece(run[at], task.left + step, task.right + starts[at] * line + step, line);
+                each([&](RunSums<T>& run, int at) PM_INLINE {
+                    add_dense_piece(run, task.left + step, task.right + starts[at] * line + step, line);
+                });
             }
             for (; step < end; step = opaque(step + 1)) {
-                for (int at = 0; at < 3; ++at) {
+                each([&](RunSums<T>& run, int at) PM_INLINE {
                     Lines some;
                     some.point(task.right + starts[at] * line, line, 0, lanes);
-                    run[at].add(task.left + step, some.gathered(step));
-                }
+                    run.add(task.left + step, some.gathered(step));
+                });
             }
-            for (int at = 0; at < 3; ++at) sums[at] += run[at].value();
+            each([&](RunSums<T>& run, int at) PM_INLINE { sums[at] += run.value(); });
         }
         for (int at = 0; at < 3; ++at) store(totals + starts[at], sums[at]);
     }
@@ -230,16 +232,28 @@ template <class T, bool Shared> struct ProductLines {
             const auto add_steps = [&](int steps, bool is_inside_run) PM_INLINE {
                 T factors[most_streams];
                 for (int step = 0; Shared && step < steps; ++step) factors[step] = left[step * left_step];
-                for (i64 at = 0; at < count; ++at) {
-                    const i64 column = smaller(at * lanes, last);
-                    RunSums<T> sum = is_inside_run || first % terms_in_run ? sums[at] : RunSums<T>();
-                    for (int step = 0; step < steps; ++step) {
-                        const V b = load_register(right + step * right_step + column);
-                        if (Shared) sum.add(factors + step, b);
-                        else sum.add(load_register(left + step * left_step + column), b);
+                for (i64 at = 0; at < count; at += 2) {
+                    const i64 next = smaller(at + 1, count - 1);
+                    const bool goes_on = is_inside_run || first % terms_in_run;
+                    RunSums<T> early = goes_on ? sums[at] : RunSums<T>(), late = goes_on ? sums[next] : RunSums<T>();
+                    const i64 column = smaller(at * lanes, last), later = smaller(next * lanes, last);
+                    const T* row = right;
+                    _Pragma("GCC unroll 12")
+                    for (int step = 0; step < steps; ++step, row = opaque(row + right_step)) {
+                        const auto add = [&](RunSums<T>& sum, i64 column) PM_INLINE {
+                            if (Shared) sum.add(factors + step, load_register(row + column));
+                            else sum.add(load_register(left + step * left_step + column), load_register(row + column));
+                        };
+                        add(early, column), add(late, later);
                     }
-                    if (is_inside_run || !ends_run) sums[at] = sum;
-                    else store(ends ? totals + column : (T*)(kept + at), (first < terms_in_run ? V() : kept[at]) + sum.value());
+                    if (is_inside_run || !ends_run) {
+                        sums[at] = early, sums[next] = late;
+                        continue;
+                    }
+                    const V total = (first < terms_in_run ? V() : kept[at]) + early.value();
+                    const V later_total = (first < terms_in_run ? V() : kept[next]) + late.value();
+                    store(ends ? totals + column : (T*)(kept + at), total);
+                    store(ends ? totals + later : (T*)(kept + next), later_total);
                 }
             };
             if (first % terms_in_run && !ends_run) add_steps(streams, true);

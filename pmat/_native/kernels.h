@@ -43,6 +43,18 @@ static void run_list(const char* list, const npy_uint64* bases, npy_intp block) 
     }
 }
 
+// Neighbours suit one thread, since the processor fetches beyond a block's end. So long runs of blocks come first, and
+// short ones last, for all threads to end together.
+static bool claim(Progress* progress, npy_intp* first, npy_intp* end) {
+    const npy_intp last = progress->table->end - 1, shares = 2 * progress->table->threads;
+    for (*first = __atomic_load_n(&progress->next, __ATOMIC_RELAXED); *first <= last;) {
+        *end = *first + (last - *first) / shares + 1;
+        if (__atomic_compare_exchange_n(&progress->next, first, *end, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            return true;
+    }
+    return false;
+}
+
 static void take_blocks(void* context, npy_int64 thread, npy_int64 end) {
     Progress* progress = context;
     const Sequence* table = progress->table;
@@ -50,7 +62,7 @@ static void take_blocks(void* context, npy_int64 thread, npy_int64 end) {
     bases[0] = 0;
     bases[1] = ((progress->arguments[table->arguments] + 63) & -64) + thread * table->room_bytes;
     memcpy(bases + 2, progress->arguments, table->arguments * sizeof *bases);
-    for (npy_intp block; (block = __atomic_fetch_add(&progress->next, 1, __ATOMIC_RELAXED)) < table->end;) {
+    for (npy_intp block = 0, claimed = 0; block < claimed || claim(progress, &block, &claimed); ++block) {
         run_list(table->lists + (block == table->last ? table->last_list : 0), bases, block);
         // A seam falls to whichever thread ends the second of its blocks, so none waits.
         for (npy_intp after = block; table->seam_list && block != table->last && after <= block + 1; ++after) {
