@@ -2,7 +2,7 @@
 // of the inner axis; the split depends on the shape, not the threads.
 #pragma once
 
-#include "cpu/registers.h"
+#include "cpu/dots.h"
 
 namespace pm {
 
@@ -10,13 +10,6 @@ struct MatvecTable {
     Threads threads;
     i64 matrix_word, results, result_stride, blocks;
     i64 length, segment_length, segments, matrix_stride;
-};
-
-// A term that is multiplied as it is added.
-template <class T, class Kind> struct Term {
-    Kind left, right;
-
-    friend PM_FN void operator+=(Kind& total, Term term) { total = plus_product<T>(total, term.left, term.right); }
 };
 
 // The words are the target, both factors, alpha, beta, and scratch for the segments' sums.
@@ -42,11 +35,8 @@ template <class T> void matvec(const void* fixed, const char* words) {
         f64 sums[interleaved_rows];
         for (int place = 0; place < interleaved_rows; ++place)
             rows[place] = matrix + interleaved_row(table.results, block, place) * table.matrix_stride + start;
-        const auto term = [&, factors = vector + start](int run, i64 at, auto kind) PM_INLINE {
-            return Term<T, decltype(kind)>{widened(rows[run] + at, kind), widened(factors + at, kind)};
-        };
-        if (table.results == 1) sum_runs<1>(count, sums, term);
-        else sum_runs<interleaved_rows>(count, sums, term);
+        if (table.results == 1) dots<1, 4>(rows, vector + start, count, sums);
+        else dots<interleaved_rows, 2>(rows, vector + start, count, sums);
         for (i64 row = block, place = 0; row < table.results; row += table.blocks, ++place) {
             if (table.segments == 1) finish(row, 1, sums + place);
             else partials[segment * table.results + row] = sums[place];

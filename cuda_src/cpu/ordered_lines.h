@@ -232,7 +232,7 @@ template <class T, bool Shared> struct ProductLines {
             const auto add_steps = [&](int steps, bool is_inside_run) PM_INLINE {
                 T factors[most_streams];
                 for (int step = 0; Shared && step < steps; ++step) factors[step] = left[step * left_step];
-                for (i64 at = 0; at < count; at += 2) {
+                for (i64 at = 0; at < count; at += 2) {  // Two registers share the counting of the steps.
                     const i64 next = smaller(at + 1, count - 1);
                     const bool goes_on = is_inside_run || first % terms_in_run;
                     RunSums<T> early = goes_on ? sums[at] : RunSums<T>(), late = goes_on ? sums[next] : RunSums<T>();

@@ -2,6 +2,7 @@
 // any width. Tiles serve matrices, and lines serve vectors and the smallest matrices.
 #pragma once
 
+#include "cpu/ordered_lanes.h"
 #include "cpu/ordered_lines.h"
 #include "cpu/ordered_tiles.h"
 
@@ -45,6 +46,9 @@ template <class T> void ordered_matmul(const void* fixed, const char* words) {
         if (parts > 1) {
             task.target = partials + part * elements + place;
             task.target_row = columns, task.target_column = 1, task.alpha = T(1), task.beta = T(0);
+        }
+        if constexpr (is_same<T, f64>) {
+            if (table.in_lanes) return multiply_in_lanes(task, table.columns.strides[2]);
         }
         auto* const registers = (Register<T>*)room;
         if (is_symmetric) Tiles<T>::multiply_and_mirror(table, task, place / columns, place % columns, registers);

@@ -12,7 +12,7 @@ constexpr int left_panel_bytes = 131072;
 
 struct OrderedTable {
     Threads threads;
-    i64 by_tiles, left_word, right_word;
+    i64 by_tiles, in_lanes, left_word, right_word;
     i64 inner, left_step, right_step;
     Axis<3> rows, columns;  // With the target's stride and each factor's. Only in lines has the left a column stride.
     i64 rows_in_task, columns_in_task;

@@ -42,23 +42,4 @@ PM_FN i64 interleaved_row(i64 count, i64 task, int place) {
     return smaller(task + place * ceil_div(count, interleaved_rows), count - 1);
 }
 
-// For each of `Runs` runs, the sum of `term(run, at, kind)`, where `kind` is a `Wide` or an f64.
-template <int Runs, class Term> PM_FN void sum_runs(i64 count, f64* totals, Term term) {
-    constexpr int depth = Runs == 1 ? 4 : 2;
-    Wide sums[Runs][depth] = {};
-    i64 at = 0;
-    for (; at + 4 * depth <= count; at += 4 * depth) {
-        for (int run = 0; run < Runs; ++run)
-            for (int part = 0; part < depth; ++part) sums[run][part] += term(run, at + 4 * part, Wide());
-    }
-    for (; at + 4 <= count; at += 4)
-        for (int run = 0; run < Runs; ++run) sums[run][0] += term(run, at, Wide());
-    for (int run = 0; run < Runs; ++run) {
-        for (int part = 1; part < depth; ++part) sums[run][0] += sums[run][part];
-        totals[run] = fold_lanes<f64>(sums[run][0], [](auto a, auto b) PM_INLINE { return a + b; });
-    }
-    for (int left = 0; left < 3 && at + left < count; ++left)
-        for (int run = 0; run < Runs; ++run) totals[run] += term(run, at + left, f64());
-}
-
 }  // namespace pm

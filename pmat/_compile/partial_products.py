@@ -8,7 +8,7 @@ A factor may lie in a thread's room. Its blocks then copy out just the terms tha
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pmat._compile.pieces import Piece
 from pmat._ir.commands import ROOM, BlockKernel, Command, Parts, Place, Reference
@@ -122,6 +122,7 @@ class PartialProduct:
             right.lines.viewed((runs, length, columns), (run * right_step, right_step, across)),
             totals.viewed((runs, rows, columns), totals.strides),
             is_reproducible=True,
+            in_lanes=self._work.in_lanes,
         )
         target = Place(TOTALS, first // run * size, self._block // run * size)
         return BlockKernel(stack, (target, left.place, right.place, Place(_ALPHA), Place(_BETA)))
@@ -169,7 +170,7 @@ class PartialProduct:
         scalars, one_at = (Reference(_ALPHA), Reference(_BETA)), (runs + sections) * out.nbytes
         commands = []
         for stack, places in self._left_over():
-            views = zip(places, stack.operands[:3], strict=False)
+            views = zip(places, cast(Matmul, stack).layouts, strict=False)
             commands.append(_command(name, stack, *(Reference(*at[:2], x) for at, x in views), *scalars))
 
         # Adding one by one is multiplying by ones, and alpha is 1.
@@ -179,6 +180,8 @@ class PartialProduct:
 
         def add(first: int, count: int, length: int, slot: int, byte_offset: int, strides: Shape) -> None:
             (rows, columns), (between, row, column) = out.shape, totals.strides
+            if slot == TOTALS:  # One long row is quicker.
+                (rows, columns), column, strides = (1, out.size), 1, (between, 0, 1)
             ones = totals.viewed((count, rows, 1, length), (0,) * 4)
             terms = totals.viewed((count, rows, length, columns), (length * between, row, between, column))
             sums = totals.viewed((count, rows, 1, columns), (*strides[:2], 0, strides[2]))

@@ -370,6 +370,8 @@ class Matmul(Work):
     is_reproducible: bool = field(default_factory=reproducibility.is_on, kw_only=True)
     is_scaled: bool = field(default=True, kw_only=True)
     """False promises that `alpha` is 1 and `beta` is 0."""
+    in_lanes: bool = field(default=False, kw_only=True)
+    """`by_runs`, for dense float64 rows and a vector on the host, but with any fixed order within a run."""
     reads_target = True
 
     @property

@@ -45,14 +45,13 @@ static void run_list(const char* list, const npy_uint64* bases, npy_intp block) 
 
 // Neighbours suit one thread, since the processor fetches beyond a block's end. So long runs of blocks come first, and
 // short ones last, for all threads to end together.
-static bool claim(Progress* progress, npy_intp* first, npy_intp* end) {
+static int claim(Progress* progress, npy_intp* first, npy_intp* end) {
     const npy_intp last = progress->table->end - 1, shares = 2 * progress->table->threads;
     for (*first = __atomic_load_n(&progress->next, __ATOMIC_RELAXED); *first <= last;) {
         *end = *first + (last - *first) / shares + 1;
-        if (__atomic_compare_exchange_n(&progress->next, first, *end, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            return true;
+        if (__atomic_compare_exchange_n(&progress->next, first, *end, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) return 1;
     }
-    return false;
+    return 0;
 }
 
 static void take_blocks(void* context, npy_int64 thread, npy_int64 end) {

@@ -114,15 +114,16 @@ def test_rows_summed_abreast_take_each_element_once():
         assert_same_bits(buffer, np.pad(values.sum(1)[::-1], 2))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_matvec_in_every_shape_of_block_and_segment(order, monkeypatch):
+def test_matvec_in_every_shape_of_block_and_segment(order, dtype, monkeypatch):
     monkeypatch.setattr(products, "_FEWEST_WITH_VECTOR", 0)
     monkeypatch.setattr(products, "_SHORTEST_MATVEC_ROW", 0)
-    for rows, length in ((1, 270_001), (10, 70_003), (5, 3), (23, 13), (2051, 25), (4100, 2)):
-        matrix, vector = (whole_numbers(shape, "float32") for shape in ((rows + 1, length + 1), (length,)))
-        x, old = PMAT(np.asarray(matrix, order=order))[1:, 1:], whole_numbers((rows, 2), "float32")
+    for rows, length in ((1, 270_001), (10, 70_003), (5, 3), (2, 257), (23, 13), (2051, 25), (4100, 2)):
+        matrix, vector = (whole_numbers(shape, dtype) for shape in ((rows + 1, length + 1), (length,)))
+        x, old = PMAT(np.asarray(matrix, order=order))[1:, 1:], whole_numbers((rows, 2), dtype)
         expected = matrix[1:, 1:] @ vector
-        assert_same_bits(x.dot(vector, target=pmat.full(rows, np.nan, "float32")) + 0, expected + 0)
+        assert_same_bits(x.dot(vector, target=pmat.full(rows, np.nan, dtype)) + 0, expected + 0)
         assert_same_bits(PMAT(vector[::-1])[::-1].dot(x.T) + 0, expected + 0)
         target = PMAT(old)
         x.dot(PMAT(np.repeat(vector, 2))[::2], target=target[:, 0], alpha=2, beta=-3)

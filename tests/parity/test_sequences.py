@@ -129,6 +129,18 @@ def test_the_factors_of_such_a_product_may_lie_in_the_room(stretches, units, blo
     assert temporaries < 2 * stretches * units * 2 * 8 or block == 256  # Then most runs cross a seam.
 
 
+@pytest.mark.parametrize(("rows", "units"), [(2, 70_001), (7, 20_000), (13, 10_497)])
+def test_a_thin_product_keeps_its_order_outside_reproducible_mode(rows, units, monkeypatch):
+    monkeypatch.setattr(executable, "_SIZES", Sizes(least_saved=1, stretch=4096))
+
+    def gradient(x, w):
+        return x @ (w @ x).reshape(3, units).cumsum(0).reshape(-1)
+
+    arrays = values(rows, 3 * units), values(rows)
+    assert runs_of(gradient, *arrays) == [3] * bool(products._MATCHES_BLAS)
+    compare(gradient, *arrays)
+
+
 def test_a_lookup_by_arange_stays_in_its_own_rows():
     def picked(x, labels):
         rows = pmat.arange(len(x), dtype="int64")

@@ -46,7 +46,7 @@ def matmul(toolchain: Toolchain, work: Matmul) -> Launch:
         rows, columns = (columns, rows) if is_swapped else (rows, columns)
     else:
         axes = [columns, rows, *stack]
-        is_long = max(rows.extent, columns.extent) >= _FEWEST_IN_LINE and not work.is_small
+        is_long = work.in_lanes or (max(rows.extent, columns.extent) >= _FEWEST_IN_LINE and not work.is_small)
         axes.remove(columns := max(axes[:2] if is_long else axes, key=lambda axis: axis.extent))
         rows, stack, is_swapped = _SINGLE, [axis for axis in axes if axis.extent > 1], not columns.strides[2]
     steps, words = [work.left.strides[-1], work.right.strides[-2]], [1, 2]
@@ -78,8 +78,8 @@ def matmul(toolchain: Toolchain, work: Matmul) -> Launch:
     if by_tiles:
         lines = min(inner, run) + (height if min(inner, span) > run else _ROW_STEP)
         room = headers.integer(_HEADER, "left_panel_bytes") + lines * width * itemsize
-    table = [by_tiles, *words, inner, *steps, *flattened([rows, columns]), height, width, span, room]
-    table += [matrices, len(stack), *flattened(stack)]
+    table = [by_tiles, work.in_lanes, *words, inner, *steps, *flattened([rows, columns])]
+    table += [height, width, span, room, matrices, len(stack), *flattened(stack)]
     scratch = 64 + threads * room + (parts > 1) * parts * work.out.nbytes
     kernel = toolchain.kernel(
         "cpu/ordered_matmul.h", template("pm::ordered_matmul", type_name(work.out.dtype))

@@ -112,8 +112,13 @@ def in_any_part(work: Matmul) -> Matmul | None:
         return work
     if _is_for_tiles(work):
         return replace(work, in_order=True)
-    is_ordered = _MATCHES_BLAS and _is_middling(work) and not _is_large_matvec(work)
-    return replace(work, is_reproducible=True) if is_ordered else None
+    if not (_MATCHES_BLAS and _is_middling(work)):
+        return None
+    if not _is_large_matvec(work):
+        return replace(work, is_reproducible=True)
+    # Few results may be wanted block by block of their terms, which takes runs.
+    is_thin = 1 < work.out.size <= _THIN and work.out.dtype.itemsize == 8
+    return replace(work, is_reproducible=True, in_lanes=True) if is_thin else None
 
 
 def cost(work: Matmul) -> float:
@@ -164,10 +169,8 @@ def _is_large_matvec(work: Matmul) -> bool:
         return False
     form = _Matvec.of(work)
     (results, length), dtype = form.matrix.shape, work.out.dtype
-    # The ordered kernel is as fast and as exact on these, and can take its terms block by block.
-    is_thin = 1 < results <= _THIN and dtype.itemsize == 8
     fewest = _FEWEST_OF_VECTORS if results == 1 else _FEWEST_WITH_VECTOR
-    is_large = form.matrix.size >= fewest and length >= _SHORTEST_MATVEC_ROW and not is_thin
+    is_large = form.matrix.size >= fewest and length >= _SHORTEST_MATVEC_ROW
     return dtype.kind == "f" and min(work.out.shape) == 1 and is_large and form.is_along
 
 
