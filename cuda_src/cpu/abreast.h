@@ -2,15 +2,11 @@
 // chains. It is a tenth to a third faster if four vectors take turns.
 #pragma once
 
-#include "cpu/common.h"
+#include "cpu/vectors.h"
 
 namespace pm {
 
-#ifdef __AVX512F__
-template <class T> constexpr int abreast = 4 * 64 / sizeof(T);
-#else
-template <class T> constexpr int abreast = 4 * 32 / sizeof(T);
-#endif
+template <class T> constexpr int abreast = 4 * (register_bytes > 32 ? register_bytes : 32) / sizeof(T);
 
 // Calls `body` for so many indices from `first` on. Its arithmetic is in `T`.
 template <class T, class Body> PM_FN void for_each_abreast(i64 first, const Body& body) {

@@ -72,26 +72,6 @@ template <class Program> struct Loop {
     }
 };
 
-// A program with a form from cpu/usual.h, which takes each block in which it holds throughout.
-template <class Program, class Usual> struct WithUsual;
-constexpr int usual_block = 256;
-
-template <class Program, class Usual> struct Loop<WithUsual<Program, Usual>> {
-    template <class T, Step S, class... In>
-    static PM_FN void run(i64 first, i64 count, const Run<T, S> to, const In... in) {
-        for (i64 done = 0; done < count; done += usual_block) {
-            const i64 start = first + done, length = smaller(usual_block, count - done);
-            const Run<T, S> part{&to[done], to.stride};
-            // It is as wide as an element, so that no vector has to be narrowed.
-            detail::Unsigned<T> misses = !Usual::holds(in[start]...);
-            for (i64 index = 0, end = misses ? 0 : length; index < end; ++index)
-                misses |= !Usual::holds(in[start + index]...);
-            if (misses) Loop<Program>::run(start, length, part, in...);
-            else Loop<Usual>::run(start, length, part, in...);
-        }
-    }
-};
-
 // A costly program on long rows. It fetches ahead, so that the arithmetic hides the wait.
 #ifdef __clang__
 template <class Program> using Abreast = Program;  // Its vectors do not take turns, so a second loop only costs.

@@ -33,14 +33,10 @@ template <int Bytes> constexpr Gatherings<Bytes> gatherings;
 
 // A bit for each value of a batch that comes before the pivot, or after it.
 template <bool After, class T> PM_FN u32 flags_of(const T* batch, T pivot) {
-#ifdef __AVX2__
     if constexpr (sifts_by_vectors<T>) {
         const auto x = load<Vector<T>>(batch), y = pivot - Vector<T>{};
-        const auto hits = After ? ~(x <= y) & (y == y) : ~(x >= y) & (x == x);
-        if constexpr (sizeof(T) == 4) return __builtin_ia32_movmskps256((Vector<f32>)hits);
-        else return __builtin_ia32_movmskpd256((Vector<f64>)hits);
+        return lane_bits(After ? ~(x <= y) & (y == y) : ~(x >= y) & (x == x));
     }
-#endif
     u32 flags = 0;
     for (int i = 0; i < batch_of<T>; ++i) flags |= (After ? before(pivot, batch[i]) : before(batch[i], pivot)) << i;
     return flags;

@@ -5,16 +5,6 @@
 
 namespace pm {
 
-#if defined(__AVX512F__)
-constexpr int register_bytes = 64, register_count = 32;
-#elif defined(__AVX__)
-constexpr int register_bytes = 32, register_count = 16;
-#elif defined(__aarch64__)
-constexpr int register_bytes = 16, register_count = 32;
-#else
-constexpr int register_bytes = 16, register_count = 16;
-#endif
-
 // For loops that want 32 bytes. GCC keeps a vector that outgrows a register in memory, and compares it lane by lane.
 constexpr int whole_vector_bytes = register_bytes < 32 ? register_bytes : 32;
 
@@ -95,19 +85,6 @@ template <class T, class V> PM_FN V plus_product(V total, V a, V b) {
     if constexpr (is_same<T, f32> && is_same<V, Wide>) return fused_multiply_add(a, b, total);
 #endif
     return total + a * b;
-}
-
-// A bit for each lane of a comparison, in lanes of 4 or 8 bytes. With AVX it has 32 bytes in all.
-template <class Mask> PM_FN u32 lane_bits(Mask mask) {
-#ifdef __AVX__
-    if constexpr (sizeof mask[0] == 4) return __builtin_ia32_movmskps256((Vector<f32>)mask);
-    else return __builtin_ia32_movmskpd256((Vector<f64>)mask);
-#else
-    Mask weights;
-    for (int lane = 0; lane < int(sizeof mask / sizeof mask[0]); ++lane) weights[lane] = 1 << lane;
-    using Lane = Choose<sizeof mask[0] == 4, i32, i64>;
-    return fold_lanes<Lane>(mask & weights, [](auto a, auto b) PM_INLINE { return a | b; });
-#endif
 }
 
 // Processors shuffle cheaply only within pieces of 16 bytes, so each of those is loaded straight into its place.

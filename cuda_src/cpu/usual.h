@@ -1,10 +1,34 @@
 // Quicker forms of costly functions, for usual arguments. Wherever `holds`, `apply` has the bits of the general
-// function. A record names its form in `usual`, and cpu/map.h chooses for each block of elements.
+// function. A record names its form in `usual`, and `WithUsual` chooses for each block of elements.
 #pragma once
 
 #include "cpu/map.h"
 #include "math/bases.h"
 #include "math/gamma.h"
+
+namespace pm {
+
+// A program with such a form, which takes each block in which it holds throughout.
+template <class Program, class Usual> struct WithUsual;
+constexpr int usual_block = 256;
+
+template <class Program, class Usual> struct Loop<WithUsual<Program, Usual>> {
+    template <class T, Step S, class... In>
+    static PM_FN void run(i64 first, i64 count, const Run<T, S> to, const In... in) {
+        for (i64 done = 0; done < count; done += usual_block) {
+            const i64 start = first + done, length = smaller(usual_block, count - done);
+            const Run<T, S> part{&to[done], to.stride};
+            // It is as wide as an element, so that no vector has to be narrowed.
+            detail::Unsigned<T> misses = !Usual::holds(in[start]...);
+            for (i64 index = 0, end = misses ? 0 : length; index < end; ++index)
+                misses |= !Usual::holds(in[start + index]...);
+            if (misses) Loop<Program>::run(start, length, part, in...);
+            else Loop<Usual>::run(start, length, part, in...);
+        }
+    }
+};
+
+}  // namespace pm
 
 namespace pm::usual {
 

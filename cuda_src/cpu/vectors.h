@@ -5,6 +5,16 @@
 
 namespace pm {
 
+#if defined(__AVX512F__)
+constexpr int register_bytes = 64, register_count = 32;
+#elif defined(__AVX__)
+constexpr int register_bytes = 32, register_count = 16;
+#elif defined(__aarch64__)
+constexpr int register_bytes = 16, register_count = 32;
+#else
+constexpr int register_bytes = 16, register_count = 16;
+#endif
+
 template <class T, int Lanes> struct VectorOf {
     typedef T Type __attribute__((vector_size(Lanes * sizeof(T))));
 };
@@ -19,6 +29,19 @@ template <class T, class V, class Join> PM_FN T fold_lanes(V vector, Join join) 
         __builtin_memcpy(halves, &vector, sizeof vector);
         return fold_lanes<T>(join(halves[0], halves[1]), join);
     }
+}
+
+// A bit for each lane of a comparison, in lanes of 4 or 8 bytes. With AVX it has 32 bytes in all.
+template <class Mask> PM_FN u32 lane_bits(Mask mask) {
+#ifdef __AVX__
+    if constexpr (sizeof mask[0] == 4) return __builtin_ia32_movmskps256((Vector<f32>)mask);
+    else return __builtin_ia32_movmskpd256((Vector<f64>)mask);
+#else
+    Mask weights;
+    for (int lane = 0; lane < int(sizeof mask / sizeof mask[0]); ++lane) weights[lane] = 1 << lane;
+    using Lane = Choose<sizeof mask[0] == 4, i32, i64>;
+    return fold_lanes<Lane>(mask & weights, [](auto a, auto b) PM_INLINE { return a | b; });
+#endif
 }
 
 // Hides where a number or an address came from. GCC would keep all that can be derived from it in memory, or

@@ -14,7 +14,7 @@ from tests import paths
 from tests.parity import harness
 from tests.parity.harness import assert_same_bits
 
-BLOCK = headers.integer("cpu/map.h", "usual_block")
+BLOCK = headers.integer("cpu/usual.h", "usual_block")
 
 
 @pytest.fixture(autouse=True)
