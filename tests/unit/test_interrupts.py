@@ -11,6 +11,7 @@ import pytest
 
 import pmat
 from pmat import PMAT
+from pmat._runtime import shortcuts
 from tests import paths
 from tests.parity.harness import assert_same_bits
 
@@ -61,6 +62,7 @@ CALLS = {
 @pytest.mark.slow
 def test_the_library_works_after_an_interrupt_at_any_line(path, name):
     call, typ = CALLS[name], pmat.get_backend()
+    shortcuts.forget()  # Earlier tests may have left scripts, which run no lines.
     call(pmat.ones((2, 2)))
     with pmat.use_backend("numpy"):  # So that a default that leaks from a matrix shows.
         for line in itertools.count():
