@@ -1,9 +1,9 @@
 """Settings that hold for one thread or task."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar, Token
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
@@ -15,8 +15,11 @@ _RUNS_LATER = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.
 class Choice:
     """Gives a variable what `choose` returns, in a `with` block or in each call of a decorated function."""
 
-    def __init__(self, name: str, variable: ContextVar[Any], choose: Callable[[], object]) -> None:
-        self._name, self._variable, self._choose = name, variable, choose
+    def __init__(
+        self, again: "partial[Choice]", variable: ContextVar[Any], choose: Callable[[], object]
+    ) -> None:
+        """`again` is the public call that gave this one."""
+        self._again, self._variable, self._choose = again, variable, choose
         self._tokens: list[Token[Any]] = []
 
     def __enter__(self) -> None:
@@ -26,15 +29,16 @@ class Choice:
         self._variable.reset(self._tokens.pop())
 
     def __call__(self, function: Callable[_P, _T]) -> Callable[_P, _T]:
+        again = self._again  # Unlike the variable, it can be pickled with the function.
         if any(test(function) for test in _RUNS_LATER):
             raise TypeError(
-                f"{self._name}: a generator or coroutine runs after its call has returned, so a decorator "
-                "would have no effect; run it inside a `with` block"
+                f"{again.func.__name__}: a generator or coroutine runs after its call has returned, so a "
+                "decorator would have no effect; run it inside a `with` block"
             )
 
-        @functools.wraps(function)
+        @wraps(function)
         def decorated(*arguments: _P.args, **keywords: _P.kwargs) -> _T:
-            with Choice(self._name, self._variable, self._choose):  # Threads may be in it at once.
+            with again():
                 return function(*arguments, **keywords)
 
         return decorated

@@ -143,7 +143,7 @@ def _host_array(name: str, data: Any, dtype: DType | None, must_share: bool) -> 
             ) from None
         raise ValueError(f"{name}: the data is not a rectangular array: {error}") from None
     if array.dtype.hasobject and not array.ndim and array[()] is data and isinstance(data, Iterable):
-        cure = "its toarray()" if hasattr(data, "toarray") else "a list"
+        cure = "its toarray()" if hasattr(data, "toarray") else "a list of them"
         raise TypeError(f"{name}: a {type(data).__name__} is not an array of numbers; pass {cure}")
     if dtype is not None and dtype.kind in "iu" and is_python_data(data):
         # Python's integers have no dtype to wrap around in, and NumPy reads a mix of large ones as floats.

@@ -168,7 +168,7 @@ def use_backend(name: str) -> Choice:
         ...     pmat.ones(1).typ
         'numpy'
     """
-    return Choice("use_backend", chosen_for_context, partial(named, "use_backend", name))
+    return Choice(partial(use_backend, name), chosen_for_context, partial(named, "use_backend", name))
 
 
 def reproducible(on: bool = True) -> Choice:
@@ -195,7 +195,7 @@ def reproducible(on: bool = True) -> Choice:
     """
     if on not in (False, True):
         raise TypeError(f"reproducible: expected True or False, got {on!r}")
-    return Choice("reproducible", reproducibility.chosen, partial(_checked_mode, bool(on)))
+    return Choice(partial(reproducible, on), reproducibility.chosen, partial(_checked_mode, bool(on)))
 
 
 def _checked_mode(on: bool) -> bool:

@@ -66,3 +66,11 @@ def test_cloudpickle_takes_a_scripts_functions_to_another_process():
     assert [function(PMAT(3.0), target=pmat.empty(())).item() for function in functions] == [93, 93, 4]
     assert functions[0].__qualname__ == "power"
     assert type(functions[1]) is type(Scaler.replayed)
+
+
+@pytest.mark.parametrize(
+    "mode", [pmat.reproducible(False), pmat.use_backend("numpy")], ids=["reproducible", "use_backend"]
+)
+def test_a_function_that_is_decorated_with_a_mode_pickles_by_value(mode):
+    cloudpickle = pytest.importorskip("cloudpickle")
+    assert pickle.loads(cloudpickle.dumps(mode(lambda n: n + 1)))(1) == 2
