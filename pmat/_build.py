@@ -60,7 +60,7 @@ def _common(x: PMAT) -> None:
     for op in (pmat.add, pmat.subtract, pmat.multiply, pmat.divide):
         op(3.5, x), op(x, x[:, :1])
     x**2, x**0.5, x**-1, pmat.full_like(x, 3.5), x.astype("float32"), x.astype("float64")
-    x[pmat.zeros(4 * x.size, "int64")]
+    x[pmat.zeros(1 << 20, "int64")]  # So many that a kernel checks them, even with the extension.
     mask = x > 0
     x[mask] = x[mask]
     mask.nonzero(), mask & mask, mask | mask, mask ^ mask, ~mask, pmat.logical_not(mask)

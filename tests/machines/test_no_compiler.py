@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat import PMAT
+from pmat import PMAT, _build
 from pmat._ops.elementwise.records import RECORDS
 from pmat._ops.statistical.records import REDUCTIONS
 from pmat._runtime.gate import apply
@@ -108,6 +108,16 @@ def test_every_record_whose_bits_numpy_lacks_is_in_the_build():
     found = output_of(script).splitlines()
     assert {"angle True", "log_total True", "weight True"} < set(found)
     assert [line for line in found if line.endswith("False")] == []
+
+
+def test_a_wheel_gets_the_loops_that_a_checkout_does():
+    """Its build cannot import the extension."""
+    script = """if True:
+        import sys; sys.modules["pmat._native._extension"] = None
+        from pmat import _build
+        print(*(kernel.symbol for kernel in _build.wanted_kernels()))
+    """
+    assert python("-c", script).stdout.split() == [kernel.symbol for kernel in _build.wanted_kernels()]
 
 
 def test_a_fused_chain_has_the_bits_of_its_ops_and_no_large_temporary(bare):
