@@ -39,6 +39,7 @@ def pytest_configure(config):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    gc.set_threshold(50_000)  # At the usual 700, plans and caches would be walked for an eighth of the time.
     has_gpu = fake_gpu.has_real_gpu()
     if config.getoption("--real-gpu") and not has_gpu:
         raise pytest.UsageError("--real-gpu was given, but no GPU was found; run python -m pmat to see why")

@@ -69,6 +69,8 @@ def assert_same_bits(actual, expected):
     """NaN payloads aside."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if actual.tobytes() == expected.tobytes():
+        return
     if actual.dtype.kind == "c":
         actual, expected = (np.stack([each.real, each.imag], -1) for each in (actual, expected))
     same = actual == expected
