@@ -15,6 +15,7 @@ from pmat.backends import _selection
 from pmat.backends._cuda.backend import CudaBackend
 from pmat.backends._numpy import background
 from pmat.backends._numpy.backend import NumpyBackend
+from tests import gpu_batches
 
 PLAIN, COMPILED, CUDA, UNPOOLED = "plain", "compiled", "cuda", "cuda-unpooled"
 CHECKED = "compiled-and-checked"
@@ -67,7 +68,7 @@ _stage = None
 
 def rehearsed(check):
     """Runs `check` first with every path but the plain one led to what a first run does. That tests it, and
-    shows which CPU kernels the real run will need, so that they can share a start of the compiler."""
+    shows which kernels the real run will need, so that they can share a start of the compiler."""
 
     @functools.wraps(check)
     def twice(*arguments, **keywords):
@@ -81,6 +82,8 @@ def rehearsed(check):
                 check(*arguments, **keywords)
             planners = [functools.partial(backend._plan, work=each) for each in backend.works]
             backend._toolchain.compile_together(planners, threads=1)
+            if not why_no_cuda:
+                gpu_batches.compile_together(_backend(CUDA), backend.works)
             _stage = "real run"
             return check(*arguments, **keywords)
         finally:

@@ -16,7 +16,7 @@ from pmat._ops.elementwise.records import chained, lead
 from pmat._ops.statistical.records import REDUCTIONS, SCANS
 from pmat.backends import _selection
 from pmat.backends._cuda.backend import CudaBackend
-from tests import fake_gpu, paths
+from tests import fake_gpu, gpu_batches, paths
 from tests.parity.test_elementwise import FOR_INTEGERS, FUNCTIONS, METHODS, all_of
 from tests.parity.test_fusion import adam, chain, softmax_by_hand
 from tests.processes import ROOT, output_of
@@ -132,13 +132,10 @@ def by_walker(sources):
 
     The stand-in has shown that each compiles by itself.
     """
-    includes, bodies = defaultdict(dict), defaultdict(str)
-    for number, source in enumerate(sources):
-        head, _, body = source.partition("\n\n")
-        walker = head.splitlines()[0]
-        includes[walker] |= dict.fromkeys(head.splitlines())
-        bodies[walker] += f"namespace k{number} {{\n{body.replace('pm_kernel', f'k{number}')}}}\n"
-    return ["\n".join([*includes[walker], bodies[walker]]) for walker in bodies]
+    alike = defaultdict(list)
+    for source in sources:
+        alike[gpu_batches.includes(source)[0]].append(source)
+    return [gpu_batches.joined(each) for each in alike.values()]
 
 
 def assert_nvrtc_compiles(sources, major, capability, tmp_path, **variables):

@@ -50,13 +50,17 @@ class Compiler:
             )
         # For a GPU that is newer than NVRTC, the driver finishes the job from PTX.
         self.target = f"sm_{wanted}" if wanted in known else f"compute_{max(a for a in known if a < wanted)}"
+        self._options = [*_OPTIONS, f"--gpu-architecture={self.target}"]
+
+    def key(self, source: str) -> list[str]:
+        return [headers.self_contained(source), *self._options, f"NVRTC {self.version}"]
 
     def compile(self, source: str) -> bytes:
-        text, options = headers.self_contained(source), [*_OPTIONS, f"--gpu-architecture={self.target}"]
-        return _cache.fetch([text, *options, f"NVRTC {self.version}"], lambda: self._build(text, options))
+        key = self.key(source)
+        return _cache.fetch(key, lambda: self._build(key[0]))
 
-    def _build(self, text: str, options: list[str]) -> bytes:
-        nvrtc = _nvrtc()
+    def _build(self, text: str) -> bytes:
+        nvrtc, options = _nvrtc(), [option.encode() for option in self._options]
         program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], []))
 
         def output(kind: str) -> bytes:
@@ -65,9 +69,7 @@ class Compiler:
             return bytes(buffer)
 
         try:
-            (status,) = nvrtc.nvrtcCompileProgram(
-                program, len(options), [option.encode() for option in options]
-            )
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
             if status:
                 log = output("ProgramLog").rstrip(b"\0").decode(errors="replace")
                 raise BackendError(f"NVRTC could not compile a kernel for {self.target} ({status!r}):\n{log}")

@@ -1,6 +1,7 @@
 """A kernel's entry point. Its C++ parameters and their packing come from one list, so they always agree."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -53,11 +54,12 @@ def launchers(
     definitions: str = "",
 ) -> list[Launch]:
     """Compile the entries as one module. Each launch takes its varying words, as pointers and numbers."""
-    named = {f"pm_kernel_{number}": entry for number, entry in enumerate(entries)}
-    source = f"{_render.includes(header, functions)}\n{definitions}" + "".join(
-        map(_entry_point, named, entries)
-    )
-    return [_launcher(device, device.function(source, name), entry) for name, entry in named.items()]
+    entry_points = "".join(_entry_point(f"pm_kernel_{number}", each) for number, each in enumerate(entries))
+    source = f"{_render.includes(header, functions)}\n{definitions}{entry_points}"
+    # With names of their own, a profiler tells kernels apart, and one image can hold several modules.
+    stem = f"pm_kernel_{zlib.crc32(source.encode()):08x}_"
+    source = source.replace("pm_kernel_", stem)
+    return [_launcher(device, device.function(source, f"{stem}{n}"), each) for n, each in enumerate(entries)]
 
 
 def _entry_point(name: str, entry: Entry) -> str:
