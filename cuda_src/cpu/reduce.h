@@ -13,6 +13,27 @@ template <class R, class Found> PM_FN void merge_bundle(Found found, i64 lines, 
     *to = *states;
 }
 
+// Finishes states, and stores them. It knows neither source nor walk, so the kernels in one file can share its tasks.
+template <class R, class Target> struct Results {
+    const char* words;
+
+    template <class Found> PM_FN void operator()(const Chunk<3>& bundle, i64 stride, i64 length, Found states) const {
+        Stored<Target>* const out = read_word<Stored<Target>*>(words, 0) + bundle.at.of[1];
+        const f64 ddof = read_word<f64>(words, 2);
+        states.for_each(bundle.count, [=](i64 line, typename R::State state) PM_INLINE {
+            out[line * stride] = cast<Target>(R::finish(state, length, ddof));
+        });
+    }
+
+    PM_FN void from_segments(const LineTable<3>& table) const {
+        table.threads.for_each(table.bundles, [&table, finish = *this](i64 task) {
+            const Chunk<3> bundle = bundle_at(table, task);
+            finish(bundle, table.between_lines().strides[1], table.line_length,
+                   merge_segments<R>(table, read_word<void*>(finish.words, 3), bundle));
+        });
+    }
+};
+
 // The words are the target, the source, ddof, and scratch for the segments' states.
 template <class R, class Source, class Target, bool Along, Step S>
 void reduce(const void* fixed, const char* words) {
@@ -21,14 +42,7 @@ void reduce(const void* fixed, const char* words) {
     void* const scratch = read_word<void*>(words, 3);
     const bool is_cut = table.segment_stride != 0;
     const bool is_spread = Along && R::rounds && table.bundle_width == interleaved_rows;
-
-    const auto finish = [=](const Chunk<3>& bundle, i64 stride, i64 length, auto states) PM_INLINE {
-        Stored<Target>* const out = read_word<Stored<Target>*>(words, 0) + bundle.at.of[1];
-        const f64 ddof = read_word<f64>(words, 2);
-        states.for_each(bundle.count, [=](i64 line, State state) PM_INLINE {
-            out[line * stride] = cast<Target>(R::finish(state, length, ddof));
-        });
-    };
+    const Results<R, Target> finish{words};
 
     using Room = Summaries<R, Along, Along ? widest_along : widest_bundle>;
     const i64 gap = is_spread ? table.bundles_in_axis : 1;
@@ -76,13 +90,7 @@ void reduce(const void* fixed, const char* words) {
         states.copy_to(partials.data, partials.stride * gap, bundle.count);
     });
 
-    if (!is_cut) return;
-    const auto& results = table.results();
-    results.threads.for_each(results.bundles, [&](i64 task) {
-        Chunk<3> bundle = bundle_at(results, task);
-        finish(bundle, results.between_lines().strides[1], results.line_length,
-               merge_segments<R>(results, scratch, bundle));
-    });
+    if (is_cut) finish.from_segments(table.results());
 }
 
 }  // namespace pm
