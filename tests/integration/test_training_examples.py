@@ -172,11 +172,23 @@ def test_the_gradients_of_the_classifier_match_finite_differences():
 
 
 @pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        (["--epochs", "0"], "--epochs must be at least 1"),
+        (["--plot", "no/such/folder.png"], "a folder that exists"),
+        (["--checkpoint", "digits.png"], "must name different files"),
+    ],
+)
+def test_bad_options_get_a_message(monkeypatch, capsys, arguments, text):
+    monkeypatch.setattr(sys, "argv", ["digits", *arguments])
+    with pytest.raises(SystemExit, match=r"^2$"):
+        digits.main()
+    assert text in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("script", "arguments", "backend", "text"),
     [
-        (DIGITS, ["--epochs", "0"], "", "--epochs must be at least 1"),
-        (DIGITS, ["--plot", "no/such/folder.png"], "", "a folder that exists"),
-        (DIGITS, ["--checkpoint", "digits.png"], "", "must name different files"),
         (DIGITS, [], "tpu", "unknown backend 'tpu'"),
         (EMBEDDINGS, ["--seed", "-1"], "", "--seed at least 0"),
         (EMBEDDINGS, [], "tpu", "unknown backend 'tpu'"),

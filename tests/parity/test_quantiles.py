@@ -38,6 +38,7 @@ def test_each_method_at_and_between_its_steps(method):
 
 
 @pytest.mark.parametrize("length", [20, 21])
+@paths.rehearsed
 def test_on_every_path(length):
     x = gappy((5, length))
     agrees(lambda x: np.median(x, 1), x, into=lambda x, target: pmat.median(x, 1, target=target))
