@@ -129,7 +129,8 @@ def _rooms(choice: _Choice, members: Sequence[Entry], tape: Tape, users: Counter
     run = choice.run
     rooms: dict[int, range] = {}
     # A product that sums over the units writes its target after the run.
-    uses = [entry.stage.buffers - (entry.writes if entry in run.sums else set()) for entry in members]
+    late = {entry: cast(View, entry.stage.arguments[0]).buffer for entry in run.sums}
+    uses = [entry.stage.buffers - {late.get(entry)} for entry in members]
     within = Counter(buffer for buffers in uses for buffer in buffers)
     left = within.copy()
     for buffers in uses:

@@ -110,6 +110,17 @@ def test_a_product_over_the_units_keeps_its_order(stretches, units, columns, eve
         compare(gradient, *arrays)
 
 
+def test_such_a_product_may_write_into_part_of_a_matrix_that_is_read():
+    def gradient(x, w, flat):
+        x.dot((x.T @ w).reshape(3, -1).cumsum(0).reshape(-1), target=flat[1:6])
+        return flat * 2
+
+    arrays = values(5, 3 * 7001), values(5), values(8)
+    with pmat.reproducible():
+        assert runs_of(gradient, *arrays) == [3]
+        compare(gradient, *arrays)
+
+
 @pytest.mark.parametrize("block", [256, 768])
 @pytest.mark.parametrize(("stretches", "units"), [(1, 3072), (1, 3073), (2, 3072), (3, 3301), (4, 3136)])
 def test_the_factors_of_such_a_product_may_lie_in_the_room(stretches, units, block, every_way, monkeypatch):
