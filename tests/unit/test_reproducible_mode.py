@@ -40,7 +40,7 @@ def test_blocks_nest_and_an_error_leaves_the_outer_mode():
             pmat.reproducible(mistake)
 
 
-def test_a_block_can_be_entered_again_but_cannot_decorate_what_runs_later():
+def test_a_block_can_be_entered_again_and_warns_if_it_decorates_what_runs_later():
     def epochs():
         yield is_on()
 
@@ -52,9 +52,25 @@ def test_a_block_can_be_entered_again_but_cannot_decorate_what_runs_later():
         assert [*epochs(), asyncio.run(task())] == [True, True]
     assert not is_on()
     for name, decorator in [("reproducible", block), ("use_backend", pmat.use_backend("numpy"))]:
-        for function in (epochs, task):
-            with pytest.raises(TypeError, match=f"^{name}: a generator or coroutine runs after its call"):
-                decorator(function)
+        for function in (task, epochs):
+            with pytest.warns(RuntimeWarning, match=f"^{name}: a generator or coroutine runs after its call"):
+                decorated = decorator(function)
+        assert [*decorated()] == [False]
+
+
+def test_tasks_may_be_in_one_block_at_once():
+    block = pmat.reproducible()
+
+    async def task():
+        with block:
+            await asyncio.sleep(0)
+            inside = is_on()
+        return inside, is_on()
+
+    async def both():
+        return await asyncio.gather(task(), task())
+
+    assert asyncio.run(both()) == [(True, False)] * 2
 
 
 def test_it_holds_for_one_thread_or_task():
