@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from array import array
+from collections import deque
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
@@ -58,8 +60,12 @@ def _forward(ufunc: np.ufunc) -> _Operator:
 
 def _reflected(ufunc: np.ufunc) -> _Operator:
     op = _OPS[ufunc]
+    # Python asks these last, so `history += x` would make a matrix of a deque in place of extending it.
+    deferred = (deque, array) if ufunc in (np.add, np.multiply) else ()
 
     def reflected(x: Any, other: Any) -> Any:
+        if isinstance(other, deferred):
+            return NotImplemented
         return op(other, x) if isinstance(other, _USUAL) else _mixed(op, ufunc, other, x, other)
 
     return _operator(op, reflected, -1)

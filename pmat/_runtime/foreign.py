@@ -27,6 +27,7 @@ from pmat.backends._interface import Backend, DeviceBackend
 _PYTHON_DATA = (list, tuple, deque, range, int, float, complex)
 _NUMPY_DATA = (np.ndarray, np.generic)
 _KNOWN_DATA = (Matrix, *_PYTHON_DATA, PythonArray, memoryview)
+_WRITEABLE = 0x400  # NumPy's flag. Asking for it by name warns for the views of `np.broadcast_arrays`.
 
 
 def is_array_like(data: object) -> bool:
@@ -123,7 +124,7 @@ def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: b
     elif not must_share and (tracing.active_trace() or watching.current()):
         array = array.copy("K")  # It will be read later, when the user's function may have changed it.
 
-    layout = _shared_layout(backend, native, array.shape, array.strides, array.flags.writeable)
+    layout = _shared_layout(backend, native, array.shape, array.strides, bool(array.flags.num & _WRITEABLE))
     matrix = wrap(backend.adopt(array, memory.host_address(array), layout), layout)
     if noted := journal.current():
         noted.adopted(array, matrix)
@@ -178,7 +179,7 @@ def _refuse_masked_cells(name: str, data: Any) -> None:
             f"{name}: the masked array has {masked_arrays.count_masked(data)} masked cells, and a matrix "
             "has no mask; give them a value with .filled()"
         )
-    if isinstance(data, list | tuple) and not set(map(type, data)) <= {int, float, complex}:
+    if isinstance(data, list | tuple | deque) and not set(map(type, data)) <= {int, float, complex}:
         for item in data:
             _refuse_masked_cells(name, item)
 

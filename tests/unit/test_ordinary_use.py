@@ -309,3 +309,20 @@ def test_the_standard_librarys_sequences_are_operands(plain, other):
     assert ((x == other).tolist(), (x[1] * other).tolist()) == ([True, False], [2, 10])
     x -= other
     assert x.tolist() == [0, -3]
+
+
+def test_they_keep_their_own_operators_on_the_left(plain):
+    history = deque([1], maxlen=2)
+    history += PMAT([2, 3])
+    assert (history.maxlen, (history - PMAT(1)).tolist()) == (2, [1, 2])
+    assert array.array("d", [0]) * PMAT(2) == array.array("d", [0, 0])
+
+
+def test_a_masked_cell_in_a_deque_is_refused():
+    with pytest.raises(ValueError, match=r"^PMAT: the masked array has 1 masked cells"):
+        PMAT(deque([np.ma.array([1, 2], mask=[0, 1])]))
+
+
+def test_numpys_broadcast_views_are_read_without_a_warning(plain):
+    row, column = np.broadcast_arrays([1, 2], [[10], [20]])
+    assert (PMAT(row) + column).tolist() == [[11, 12], [21, 22]]
