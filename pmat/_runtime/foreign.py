@@ -121,7 +121,7 @@ def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: b
                 f"and converted to native {native}"
             )
         array = _converted(name, array, native)
-    elif not must_share and (tracing.active_trace() or watching.current()):
+    elif not must_share and _needs_snapshot(backend, array):
         array = array.copy("K")  # It will be read later, when the user's function may have changed it.
 
     layout = _shared_layout(backend, native, array.shape, array.strides, bool(array.flags.num & _WRITEABLE))
@@ -131,6 +131,14 @@ def _host_matrix(name: str, array: HostArray, dtype: DType | None, must_share: b
     if recording := tracing.recording():
         recording.note_host_data(source, array, matrix._held, layout)
     return matrix
+
+
+def _needs_snapshot(backend: Backend, array: HostArray) -> bool:
+    """Not if the function has written there through a matrix: a copy would lack that, or its gradient."""
+    if (trace := tracing.active_trace()) is None and not watching.current():
+        return False
+    layout = _shared_layout(backend, array.dtype, array.shape, array.strides, array.flags.writeable)
+    return not ((trace and trace.writes(array, layout)) or watching.is_followed(array))
 
 
 def _host_array(name: str, data: Any, dtype: DType | None, must_share: bool) -> HostArray:

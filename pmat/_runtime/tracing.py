@@ -63,7 +63,7 @@ class Trace:
         self.uses: list[Any] = []
         """For each use of memory that the call did not make, the data and then the layout."""
         self.written: list[int] = []
-        """The places of the uses that write, until `may_change` has seen them."""
+        """The places of the uses that write, until `writes` has seen them."""
         self.scalars: list[Any] = []
         self.buffers: list[Layout | None] = []
         self.futures: list[weakref.ref[Future]] = []
@@ -109,8 +109,10 @@ class Trace:
         self.scalars += scalars
 
     def may_change(self, data: Any, layout: Layout) -> bool:
-        if type(data) is Pending:
-            return True
+        return type(data) is Pending or self.writes(data, layout)
+
+    def writes(self, data: Any, layout: Layout) -> bool:
+        """Whether an op so far writes any of this existing memory."""
         while self.written:
             place = self.written.pop()
             region = self.uses[place + 1].backend.address(self.uses[place]), self.uses[place + 1]

@@ -969,6 +969,21 @@ def test_a_list_of_matrices_becomes_a_matrix_with_no_values_read(path):
         assert slopes(vector(x, y)).tolist() == [[[1, 0], [0, -1]], [[0, 0], [y, x]], [[1, 0], [0, 1]]]
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, pmat.fuse, replayed])
+@on_plain
+def test_an_array_has_what_was_written_through_a_matrix(path, wrap):
+    array = np.zeros(3)
+    shared = PMAT(array, copy=False)
+
+    def loss(w):
+        shared[1:] = w * w
+        return (w * array[1:]).sum()
+
+    step = wrap(pmat.value_and_grad(loss))
+    found = [step(vector(n, 1)) for n in (1, 1, 1, 2)]
+    assert [(y.item(), g.tolist()) for y, g in found[2:]] == [(2, [3, 3]), (9, [12, 3])]
+
+
 def test_a_gradient_follows_memory_that_has_two_names(path):
     buffer = vector(0, 0)
 
