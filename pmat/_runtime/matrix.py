@@ -62,7 +62,10 @@ class Matrix:
         if journal.rehearsal():
             return data
         if data.future.data is None:
-            raise ValueError("fuse: this matrix comes from a fused call that failed or was only explained")
+            raise ValueError(
+                "fuse: this matrix comes from a fused call that failed or was only explained, "
+                "or that another thread has yet to finish"
+            )
         self._held = self._layout.backend.view(data.future.data, self._layout, data.byte_offset)
         return self._held
 

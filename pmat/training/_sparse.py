@@ -265,7 +265,8 @@ class SparseGradient(Stored):
             [[0.0]]
         """
         for log in self._logs:
-            log.length = 0
+            if log.length:  # A replay would not repeat the assignment, so it must be seen to depend on this.
+                log.length = 0
 
     def _saved(self) -> dict[str, Any]:
         return {"shape": self._shape, "records": [log.entries() for log in self._logs]}

@@ -427,3 +427,18 @@ def test_a_mirror_of_another_dtype_is_replaced(dtype):
     m.numpy_array = np.ones(A.shape, dtype)
     m.copy_to_device()
     assert_holds(m, np.ones(A.shape))
+
+
+def test_a_replay_follows_a_matrix_and_the_seed():
+    def history(wrap):
+        x, out = CUDAMatrix([[1, 2], [3, 4]]), cm.empty((2, 2))
+        step = wrap(lambda: out.fill_with_rand().add_dot(x, x))
+        for turned, scale in (False, 1), (False, 1), (True, 1), (True, 2):
+            CUDAMatrix.init_random(0)
+            x.set_trans(turned)
+            if scale != 1:
+                x.free_device_memory()
+                x.overwrite(scale * np.eye(2))
+            yield step().asarray().round(3).tolist()
+
+    assert [*history(pmat.fuse(replay=True))] == [*history(lambda step: step)]

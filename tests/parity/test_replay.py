@@ -11,6 +11,7 @@ import random
 import threading
 import types
 import weakref
+from array import array as PythonArray
 from collections import ChainMap, OrderedDict, UserDict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -453,6 +454,20 @@ class Rates:
     def __rshift__(self, other):
         return self.rate0
 
+    sink = property(None, lambda self, matrix: matrix.fill(self.last()))
+
+    def last(self):
+        return self.rate0
+
+
+def through_a_setter(rates):
+    rates.sink = matrix = vector(0)
+    return matrix
+
+
+dispatched = functools.singledispatch(lambda _: 0)
+dispatched.register(Rates, lambda rates: rates.rate0)
+
 
 def matched(rates):
     match rates:
@@ -470,6 +485,8 @@ def matched(rates):
         lambda rates: float(rates),
         lambda rates: rates >> 0,
         matched,
+        through_a_setter,
+        lambda rates: dispatched(rates),
     ],
 )
 @on_plain
@@ -496,6 +513,11 @@ def test_an_attribute_that_is_taken_by_a_constant_names_no_other(path, traces):
         (UserDict(a=1), lambda x: x.get("a"), lambda x: x.update(a=2)),
         (ChainMap({}, {"a": 1}), lambda x: x.get("a"), lambda x: x.update(a=2)),
         (dict.fromkeys(range(2000), 1), lambda x: max(x.values()), lambda x: x.update({7: 2})),
+        (OrderedDict(a=1, b=2), lambda x: next(iter(x.values())), lambda x: x.move_to_end("a")),
+        (PythonArray("d", [2, 1]), lambda x: x[1], lambda x: x.reverse()),
+        (bytearray([2, 1]), lambda x: x[1], lambda x: x.reverse()),
+        (np.ones(1, "f8,i4")[0], lambda x: x[0], lambda x: x.__setitem__(0, 2)),
+        (np.ma.array([1, 2]), lambda x: x.min(), lambda x: x.__setitem__(0, np.ma.masked)),
         ({Rates()}, lambda x: max(each.rate0 for each in x), lambda x: (x.clear(), x.add(Rates(2)))),
         ({Rates(): 0}, lambda x: max(each.rate0 for each in x), lambda x: setattr(*x, "rate0", 2)),
     ],
@@ -674,6 +696,19 @@ def making_a_generator_of_numpys(state):
     return state.w * np.random.default_rng(0).random()
 
 
+def seeding_from_a_sequence(state):
+    return Generator(state.seeds.spawn(1)[0]).uniform(1)
+
+
+def looking_up_a_global(state):
+    return state.w * globals()["RATE"]
+
+
+def using_threads(state):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(state.w.sum).result()
+
+
 def making_a_parameter(state):
     gradient = Parameter(state.w).grad_array
     return gradient.add(1, inplace=True)
@@ -701,6 +736,9 @@ def reseeding(state):
         (taking_the_next, "it may advance state.batches"),
         (looping_over_an_iterator, "it may advance state.batches"),
         (making_a_generator_of_numpys, "it may make a generator"),
+        (seeding_from_a_sequence, "it draws from state.seeds"),
+        (looking_up_a_global, "it may reach any variable"),
+        (using_threads, "it may run ops in other threads"),
         (making_a_parameter, "it stores a matrix outside"),
         (spawning, "it spawns generators"),
         (reseeding, "it sets a generator's state"),
@@ -711,6 +749,7 @@ def test_what_cannot_be_replayed_is_still_right_and_says_why_once(path, function
     def history(function):
         state = types.SimpleNamespace(w=vector(1), t=0, history=[], batches=iter(range(9)), own=Generator(0))
         state.numpy, state.python = np.random.default_rng(0), random.Random(0)
+        state.seeds = np.random.SeedSequence(0)
         results = [function(state) for _ in range(5)]
         return [each.item() for each in (*results, state.w, *state.history)], state.own.state
 
@@ -972,12 +1011,12 @@ def test_a_list_of_matrices_becomes_a_matrix_with_no_values_read(path):
 @pytest.mark.parametrize("wrap", [lambda f: f, pmat.fuse, replayed])
 @on_plain
 def test_an_array_has_what_was_written_through_a_matrix(path, wrap):
-    array = np.zeros(3)
-    shared = PMAT(array, copy=False)
+    host = np.zeros(3)
+    shared = PMAT(host, copy=False)
 
     def loss(w):
         shared[1:] = w * w
-        return (w * array[1:]).sum()
+        return (w * host[1:]).sum()
 
     step = wrap(pmat.value_and_grad(loss))
     found = [step(vector(n, 1)) for n in (1, 1, 1, 2)]

@@ -120,3 +120,11 @@ def test_mixed_backends_are_an_error(cuda):
         gradient.add_rows_slice([0, 1, 2], PMAT(VALUES, "numpy"))
     with pytest.raises(ValueError, match=r"^SparseGradient: .* on cuda:0, but .* on numpy"):
         gradient.apply(PMAT(VALUES, "numpy"))
+
+
+def test_a_replayed_function_clears_it_in_every_call():
+    gradient = SparseGradient((1, 1))
+    clear = pmat.fuse(lambda: gradient.clear(), replay=True)
+    for _ in range(3):
+        clear()
+        assert gradient.add_rows_slice([0], [[1]]).to_dense().item() == 1

@@ -111,7 +111,7 @@ def is_same(value: Any, expected: Any) -> bool:
         return False
     if isinstance(value, float | complex | np.inexact):
         return np.array(value).tobytes() == np.array(expected).tobytes()
-    return bool(value == expected) and (isinstance(value, int | str) or repr(value) == repr(expected))
+    return bool(value == expected) and (isinstance(value, int | str | bytes) or repr(value) == repr(expected))
 
 
 def registers_of(guards: Sequence[Guard], call: tuple[Any, ...]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""State on the host that can change with no rebinding: arrays, iterators and others' random generators."""
+"""State on the host that changes with no rebinding: arrays, iterators, threads and others' generators."""
 
 import pickle
 import sys
@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 
 from pmat._compile.replaying.guards import Fetch, Place, Survey, Test
+from pmat._compile.replaying.naming import Names
 from pmat._ir.dtypes import HostArray
 
 _MOST_COMPARED_BYTES = 64 << 20
+_POOLS = ("ThreadPoolExecutor", "ThreadPool")
+_USES_THREADS = "it may run ops in other threads, which no trace sees; call it in those threads instead"
 
 
 class HostState:
@@ -28,8 +31,19 @@ class HostState:
         for module, name in (("numpy.random.mtrand", "_rand"), ("random", "_inst")):
             self.meet(getattr(sys.modules.get(module), name, None), module.removesuffix(".mtrand"))
 
+    def meet_code(self, names: Names) -> None:
+        named = {*names.globals, *names.attributes}
+        if not named.isdisjoint(("default_rng", "RandomState")):
+            self.obstacle = "it may make a generator of NumPy's; use a pmat.random.Generator"
+        elif not named.isdisjoint(_POOLS):
+            self.obstacle = _USES_THREADS
+        elif "globals" in names.globals or "eval" in names.globals:
+            self.obstacle = "it may reach any variable, through globals() or eval(); look that up outside"
+
     def meet(self, value: Any, label: str) -> None:
-        if isinstance(value, Iterator):
+        if type(value).__name__ in _POOLS:
+            self.obstacle = _USES_THREADS
+        elif isinstance(value, Iterator):
             self.iterator = label
             # A file is mostly written, and an object of a class has other uses. This has no other.
             if not isinstance(value, IOBase) and not isinstance(type(value).__next__, FunctionType):
@@ -83,7 +97,7 @@ def _holds(form: tuple[Any, ...], kept: bytes, array: HostArray | None) -> bool:
 def _random_state(value: Any) -> Any:
     """None unless it is one of NumPy's or Python's generators."""
     if (module := sys.modules.get("numpy.random")) and isinstance(
-        value, module.Generator | module.RandomState
+        value, module.Generator | module.RandomState | module.BitGenerator | module.SeedSequence
     ):
         return pickle.dumps(value)
     if (module := sys.modules.get("random")) and type(value) is module.Random:

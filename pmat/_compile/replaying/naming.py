@@ -15,6 +15,7 @@ class Use(Enum):
     TALLY = auto()
     """It is read only to be updated, as in `count += 1` or `counts[key] += 1`."""
     APPEND = auto()
+    STORE = auto()
     PROBE = auto()
     """It is a string in code that calls `getattr` or `hasattr`, so its absence may matter."""
 
@@ -101,6 +102,8 @@ def _loads(instructions: Sequence[dis.Instruction]) -> Iterator[tuple[int, str, 
     updated = {(x.argval, x.positions) for x in placed if x.opname in _STORES}
     assigned_into = {_start(x) for x in placed if x.opname == "STORE_SUBSCR"}
     for load, first, second in zip(instructions, instructions[1:], [*instructions[2:], None], strict=False):
+        if load.opname == "STORE_ATTR":
+            yield _ATTRIBUTE, load.argval, Use.STORE
         if (kind := _LOADS.get(load.opname)) is None:
             continue
         use: Use | Item = Use.WHOLE

@@ -11,7 +11,8 @@ import operator
 import sys
 import threading
 import weakref
-from collections import deque
+from array import array
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -45,7 +46,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     partial: ("func", "args", "keywords"),
     partialmethod: ("func", "args", "keywords"),
-    property: ("fget",),
+    property: ("fget", "fset"),
     cached_property: ("func",),
     classmethod: ("__func__",),
     staticmethod: ("__func__",),
@@ -74,8 +75,11 @@ _REFERENCES: dict[type, Callable[[Any], Any]] = {
     weakref.ref: operator.call,
     ContextVar: _value_of,
     MappingProxyType: lambda proxy: gc.get_referents(proxy)[0],
+    array: bytes,
+    bytearray: bytes,
+    np.void: np.void.tobytes,
 }
-"""What only stands for another object, and how to find that."""
+"""What only stands for another object or for its bytes, and how to find that."""
 
 
 class State:
@@ -102,6 +106,8 @@ class State:
 
     def _visit(self, place: Place, uses: Uses) -> None:
         survey, value = self._survey, place.read(self._survey.registers)
+        if not (uses := uses - {Use.STORE}) and type(value) is not property:
+            return  # Only a setter runs any code.
         is_container = isinstance(value, tuple | list | dict | deque | set)
         is_unread = isinstance(value, numbers.Number) or (is_container and Use.TALLY not in uses)
         if is_unread and uses <= (_UNREAD if is_container else _TALLY):
@@ -145,6 +151,8 @@ class State:
         survey, is_whole, is_long = self._survey, Use.WHOLE in uses, len(value) > _MOST_ITEMS
         counts_from_end = Use.TALLY in uses and not isinstance(value, dict)  # As in `totals[-1] += x`.
         register = survey.add_form(place, value, is_whole=(is_whole or counts_from_end) and not is_long)
+        if is_whole and isinstance(value, OrderedDict):  # It has an order of its own.
+            self._queue.append((place.outcome(register, tuple), _WHOLE))
         wanted = {use.key: _WHOLE for use in uses if isinstance(use, Item)}
         if is_long and is_whole and is_atom(_everything(value)):
             survey.add_same(place.outcome(register, _everything))
@@ -174,6 +182,8 @@ class State:
         self._hosts.meet(value, place.label)
         if isinstance(value, np.ndarray):
             self._hosts.guard(self._survey, place, register, value)
+            if hasattr(value, "_mask"):
+                self._queue.append((place.attribute(register, "_mask"), _WHOLE))
             if value.dtype.hasobject and value.size <= _MOST_ITEMS:  # Its bytes are only addresses.
                 self._queue.append((place.outcome(register, np.ndarray.tolist), _WHOLE))
         elif isinstance(value, _DICT_VIEWS):
@@ -197,6 +207,8 @@ class State:
         for name in vars(function).keys() & self.attributes.keys():
             self._queue.append((Place(register, Fetch.ATTRIBUTE, name, place.label), self.attributes[name]))
         module = str(function.__globals__.get("__name__"))
+        if module == "functools" and "registry" in vars(function):  # It dispatches by type.
+            self._queue.append((place.attribute(register, "registry"), _WHOLE))
         if not self._is_followed(module):
             return
         names = named_by(function.__code__)
@@ -205,8 +217,7 @@ class State:
         if not self._is_users(module):
             return
         self.calls_next |= "next" in names.globals
-        if "default_rng" in {*names.globals, *names.attributes}:
-            self._hosts.obstacle = "it may make a generator of NumPy's; use a pmat.random.Generator"
+        self._hosts.meet_code(names)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._queue.append((place.attribute(register, name), _WHOLE))
@@ -229,6 +240,9 @@ class State:
                 self._queue.append(
                     (place.attribute(register, name), _WHOLE if is_open else self.attributes[name])
                 )
+        if any(base.__module__.startswith("pmat.compat") for base in kind.__mro__):
+            # To follow its code instead would have every call compare cudamat's mirror on the host.
+            self.attributes |= {name: _WHOLE for name in vars(value) if name.startswith("_")}
         has_dict = kind.__dictoffset__ or isinstance(value, threading.local)
         if is_open and has_dict:
             self._queue.append((place.attribute(register, "__dict__"), _WHOLE))

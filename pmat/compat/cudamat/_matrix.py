@@ -331,7 +331,8 @@ class CUDAMatrix:
             >>> cm.empty((1, 3)).fill_with_rand().asarray().tolist() == first
             True
         """
-        CUDAMatrix._generator = pmat.random.Generator(seed)
+        # In place, since a replayed function goes on drawing from the generator that it was traced with.
+        CUDAMatrix._shared_generator().state = pmat.random.Generator(seed).state
 
     @staticmethod
     def _shared_generator() -> pmat.random.Generator:
