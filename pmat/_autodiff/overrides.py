@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Sequence
-from types import MethodType
+from collections.abc import Iterator, Sequence
+from types import MethodType, ModuleType
 from typing import Any
 
 from pmat._autodiff import custom
@@ -23,14 +23,33 @@ def stop_gradient(x: Any) -> Any:
     Returns:
         A copy.
 
+    Raises:
+        TypeError: Another kind of object holds a matrix that is being differentiated.
+
     Example:
         >>> pmat.grad(lambda x: x * pmat.stop_gradient(x))(3.0).item()
         3.0
     """
     (leaves, structure), tapes = trees.flatten(x), watching.current()
+    for leaf in leaves if tapes else ():
+        if not isinstance(leaf, PMAT) and custom.following([*_held_by(leaf, set())]):
+            raise TypeError(
+                f"stop_gradient: a {type(leaf).__name__} cannot be copied as a tree, so its gradient would "
+                "still flow; pass its matrices, alone or in tuples, lists and dicts"
+            )
     return trees.unflatten(
         structure, [custom.detached("stop_gradient", x, tapes) if isinstance(x, PMAT) else x for x in leaves]
     )
+
+
+def _held_by(tree: Any, seen: set[int]) -> Iterator[PMAT]:
+    """The matrices in a tree, and in the attributes of its objects."""
+    for leaf in trees.flatten(tree)[0]:
+        if isinstance(leaf, PMAT):
+            yield leaf
+        elif id(leaf) not in seen and not isinstance(leaf, type | ModuleType):
+            seen.add(id(leaf))
+            yield from _held_by([*getattr(leaf, "__dict__", {}).values()], seen)
 
 
 class custom_vjp:

@@ -4,6 +4,7 @@ import collections
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -320,6 +321,25 @@ def test_a_gradient_is_not_lost_in_another_thread():
         assert pmat.grad(lambda x: x * pool.submit(lambda: float(PMAT(1.0) + 2)).result())(1.0).item() == 3
         gradients = pool.map(pmat.grad(lambda x: x * x), map(float, range(50)))
         assert [each.item() for each in gradients] == list(range(0, 100, 2))
+
+
+def test_a_gradient_is_not_lost_in_a_replay_in_another_thread():
+    shared = PMAT(0.0)
+    double = pmat.fuse(lambda: shared + shared, replay=True)
+    double()
+    with ThreadPoolExecutor(1) as pool, pytest.raises(TypeError, match="another thread is differentiating"):
+        pmat.grad(lambda x: shared.overwrite(x) * pool.submit(double).result())(1.0)
+
+
+def test_a_gradient_that_cannot_be_stopped_is_refused():
+    def loss(x, weights):
+        model = SimpleNamespace(layers=[SimpleNamespace(weights=weights(x), library=np)])
+        model.layers[0].parent = model
+        return x * pmat.stop_gradient(model).layers[0].weights
+
+    assert pmat.grad(loss)(2.0, pmat.stop_gradient).item() == 2
+    with pytest.raises(TypeError, match="stop_gradient: a SimpleNamespace cannot be copied as a tree"):
+        pmat.grad(loss)(2.0, lambda x: x)
 
 
 @pytest.mark.parametrize(

@@ -72,11 +72,13 @@ class Replays:
         self._has_warned = False
 
     def call(self, body: Body, call: Call) -> Any:
-        if active_trace() or not environment.fusion_enabled() or _is_differentiated(call):
+        if active_trace() or not environment.fusion_enabled() or _is_differentiated(call[1:]):
             return self.call_directly(body, call)
         plans = self._checked if environment.check_enabled() else self.plans
         for plan in [*plans]:
             if (registers := plan.match(call)) is not None:
+                if watching.live and _is_differentiated([x for x in registers if isinstance(x, Matrix)]):
+                    return self.call_directly(body, call)  # Another thread follows a captured matrix.
                 self.misses.clear()
                 return plan.play(registers) if plans is self.plans else self._trace(body, call, plans, plan)
         return self._trace(body, call, plans, None)
@@ -156,9 +158,9 @@ def _forget(plans: list[Plan], mark: object) -> None:
     plans[:] = [plan for plan in [*plans] if plan.mark is not mark]
 
 
-def _is_differentiated(call: Call) -> bool:
+def _is_differentiated(tree: Any) -> bool:
     return bool(watching.live) and watching.is_on(
-        x._storage for x in trees.flatten(call[1:])[0] if isinstance(x, Matrix)
+        x._storage for x in trees.flatten(tree)[0] if isinstance(x, Matrix)
     )
 
 
