@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -59,15 +60,20 @@ def _update(rule: _Rule, rate: PMAT, shares: Sequence[PMAT], jobs: Sequence[Sequ
     """Each job is weights, their gradient, and their state."""
     factors = rule.advance(rate, shares)
     cast = {dtype: [x.astype(dtype, copy=False) for x in factors] for dtype in {job[0].dtype for job in jobs}}
-    for weights, gradient, *state in jobs:
-        # Its square might overflow in a narrower dtype.
-        widened = gradient.astype(np.promote_types(weights.dtype, gradient.dtype), copy=False)
-        rule.update(cast[weights.dtype], weights, widened, *state)
+    # A square might overflow in a narrower dtype. And a gradient may be an earlier job's weights: where it
+    # is not, fusion drops the copy.
+    gradients = [
+        gradient.astype(np.promote_types(weights.dtype, gradient.dtype), copy=place > 0)
+        for place, (weights, gradient, *_) in enumerate(jobs)
+    ]
+    for (weights, _, *state), gradient in zip(jobs, gradients, strict=True):
+        rule.update(cast[weights.dtype], weights, gradient, *state)
 
 
 # The number of lines that a sparse gradient touches changes too often for a replay.
 _REPLAYED, _FUSED = pmat.fuse(_update, replay=True), pmat.fuse(_update)
 _OWN = object()
+_INERT = frozenset({*_Momentum._fields, *_Moments._fields, "betas", "parameters", "lr", "eps"})
 
 
 def _pairs(name: str, path: str, parameters: Any, gradients: Any) -> Iterator[tuple[str, PMAT, Any]]:
@@ -130,6 +136,13 @@ class _Optimiser(Stored):
         self._shares = [pmat.zeros((), "float64", backend) for _ in range(shares)]
         self._state = {key: [pmat.zeros_like(matrix) for matrix in matrices] for key in names}
         self.learning_rate = learning_rate
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A subclass may have its own use for such a name.
+        if name in _INERT and type(self) in (SGD, Adam):
+            cause = f"assigning {name} has no effect; only learning_rate can change once it is made"
+            warnings.warn(f"{type(self).__name__}: {cause}", RuntimeWarning, stacklevel=2)
+        super().__setattr__(name, value)
 
     @property
     def learning_rate(self) -> PMAT:

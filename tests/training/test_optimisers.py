@@ -193,3 +193,20 @@ def test_no_parameter_is_given_the_state_of_one_that_was_removed(path):
 def test_a_narrow_gradient_is_squared_in_the_dtype_of_the_weights(path, gradient):
     Adam(weights := pmat.zeros(1, "float64"), 1, epsilon=0).step(gradient)
     assert weights.item() == pytest.approx(-1, abs=1e-12)
+
+
+def test_a_gradient_may_be_another_parameter(path):
+    x, y = PMAT([1.0]), PMAT([2.0])
+    optimiser = SGD([x, y], 0.25)
+    optimiser.step([y, x])
+    assert (x.item(), y.item()) == (0.5, 1.75)
+    gradients = [x.copy(), pmat.ones(2, "float32")[::2]]
+    assert_warm_steps_allocate_nothing(lambda: optimiser.step(gradients))
+
+
+@pytest.mark.parametrize(("make", "name"), [(momentum, "momentum"), (adam, "betas"), (adam, "lr")])
+def test_assigning_a_fixed_option_warns(make, name):
+    optimiser = make(pmat.ones(1))
+    with pytest.warns(RuntimeWarning, match=f"assigning {name} has no effect; only learning_rate") as caught:
+        setattr(optimiser, name, 0.5)
+    assert [each.filename for each in caught] == [__file__]
