@@ -73,7 +73,7 @@ class Reader:
     """Fills `batch`, or any matrix like it."""
 
     def __init__(self, source: Source, batch: pmat.PMAT) -> None:
-        if not isinstance(source, pmat.PMAT) or source.device_id is None:
+        if not isinstance(source, pmat.PMAT):
             source = np.asarray(source)
         self._source = source
         home = backend_of(source) if isinstance(source, pmat.PMAT) else "numpy"

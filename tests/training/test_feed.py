@@ -275,3 +275,10 @@ def test_feeding_one_gpu_from_another(stand_in):
 def test_errors(data, options, error, text):
     with pytest.raises(error, match=rf"^Feed: .*{text}"):
         Feed(data, **options)
+
+
+def test_a_gradient_passes_through_a_feed_of_a_matrix(path):
+    data = pmat.zeros(4, "float64")
+    feed = Feed(data, 2, epoch_size=1)
+    gradient = pmat.grad(lambda x: data.overwrite(x)[3] + next(iter(feed)).sum())(data)
+    assert gradient.tolist() == [1, 1, 0, 1]
