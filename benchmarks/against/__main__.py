@@ -1,8 +1,8 @@
 """The time of reductions and scans on the CPU, over their time in another checkout.
 
-Each checkout has a process of its own, and they take turns. Each row's best times go to stderr, and the
-summary to stdout. Build the C extension in both, or the small rows compare only that. To see how
-much is noise, name this checkout.
+Each checkout has a process of its own, and they take turns. Each row's best times and median ratio go to
+stderr, and the summary to stdout. Build the C extension in both, or the small rows compare only that.
+To see how much is noise, name this checkout.
 """
 
 import argparse
@@ -25,7 +25,7 @@ _HERE = Path(__file__).resolve().parent
 _MOST_TIME = 1.1
 _LEAST_TURN, _LONGEST_VISIT = 0.0003, 0.02  # Seconds.
 _MOST_TURNS, _FEWEST_TURNS = 5, 1
-_ROUNDS_FOR_ALL = 2  # Further rounds are for the rows that seem slower.
+_SURELY_UNDER = 0.9  # Such rows sit out further rounds.
 
 
 class Worker:
@@ -54,27 +54,33 @@ class Worker:
         return self._answer()
 
 
-def _visit(workers: Sequence[Worker], row: Row) -> list[float] | None:
-    """Each one's time in its best turn, since noise only ever adds to a time. None if one lacks the op."""
+def _visit(workers: Sequence[Worker], row: Row) -> list[list[float]]:
+    """Their times in each of some turns. There are none if one lacks the op."""
     if None in (once := [worker.seconds(row) for worker in workers]):
-        return None
+        return []
     repeats = [math.ceil(_LEAST_TURN / each) for each in once]
     count = min(max(int(_LONGEST_VISIT / sum(once)), _FEWEST_TURNS), _MOST_TURNS)
-    turns = [[worker.seconds(n) for worker, n in zip(workers, repeats, strict=True)] for _ in range(count)]
-    return list(map(min, zip(*turns, strict=True)))
+    return [[worker.seconds(n) for worker, n in zip(workers, repeats, strict=True)] for _ in range(count)]
 
 
-def _best_times(checkouts: Sequence[Path], rows: list[Row], rounds: int) -> dict[Row, list[float]]:
+def _ratio(turns: list[list[float]]) -> float:
+    """A shared host's memory changes speed from moment to moment, so only neighbouring times compare."""
+    return statistics.median(ours / theirs for ours, theirs in turns)
+
+
+def _turns(checkouts: Sequence[Path], rows: list[Row], rounds: int) -> dict[Row, list[list[float]]]:
     """A process may be short of a core for seconds on end, so each round has new ones and visits all rows."""
-    best: dict[Row, list[float]] = {}
+    turns: dict[Row, list[list[float]]] = {row: [] for row in rows}
     for done in range(1, rounds + 1):
+        # Of two alike, the one that goes first can be a twelfth slower on large data.
+        order = slice(None, None, 1 if done % 2 else -1)
         with ExitStack() as stack:
-            workers = [Worker(each, stack) for each in checkouts]
+            workers = [Worker(each, stack) for each in checkouts[order]]
             for row in rows:
-                if times := _visit(workers, row):
-                    best[row] = list(map(min, times, best.get(row, times)))
-        rows = [row for row, (ours, theirs) in best.items() if done < _ROUNDS_FOR_ALL or ours > theirs]
-    return best
+                turns[row] += [times[order] for times in _visit(workers, row)]
+        if done % 2 == 0:
+            rows = [row for row in rows if turns[row] and _ratio(turns[row]) > _SURELY_UNDER]
+    return {row: times for row, times in turns.items() if times}
 
 
 def _cells(ratios: list[float]) -> list[str]:
@@ -89,7 +95,7 @@ def main() -> None:
         "--rows", choices=SETS, default="usual", help="`shapes` has tall, wide and Fortran order"
     )
     parser.add_argument("--only", default="", metavar="PATTERN", help="a regular expression to find in a row")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=6)
     options = parser.parse_args()
     if not (options.checkout / "pmat" / "__init__.py").is_file():
         parser.error(f"{options.checkout} is not a checkout of pmat")
@@ -102,8 +108,9 @@ def main() -> None:
 
     groups: dict[str, list[float]] = {}
     checkouts = _HERE.parents[1], options.checkout.resolve()
-    for row, (ours, theirs) in _best_times(checkouts, rows, options.rounds).items():
-        groups.setdefault(row.group, []).append(ratio := ours / theirs)
+    for row, turns in _turns(checkouts, rows, options.rounds).items():
+        groups.setdefault(row.group, []).append(ratio := _ratio(turns))
+        ours, theirs = map(min, zip(*turns, strict=True))
         times = f"{duration(ours):>10} {duration(theirs):>10} {ratio:6.2f}"
         print(f"{times} {'over' * (ratio > _MOST_TIME):4} {row.label}", file=sys.stderr)
     if not groups:
