@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from types import MethodType, ModuleType
 from typing import Any
@@ -18,13 +20,11 @@ def stop_gradient(x: Any) -> Any:
     """The same values as constants, through which no gradient flows, and which may be taken to the host.
 
     Args:
-        x: A matrix, or a tree of them. Anything else is passed on.
+        x: A matrix, or a tree of them. Anything else is passed on, with a warning if it holds a matrix that
+            is being differentiated.
 
     Returns:
         A copy.
-
-    Raises:
-        TypeError: Another kind of object holds a matrix that is being differentiated.
 
     Example:
         >>> pmat.grad(lambda x: x * pmat.stop_gradient(x))(3.0).item()
@@ -32,24 +32,28 @@ def stop_gradient(x: Any) -> Any:
     """
     (leaves, structure), tapes = trees.flatten(x), watching.current()
     for leaf in leaves if tapes else ():
-        if not isinstance(leaf, PMAT) and custom.following([*_held_by(leaf, set())]):
-            raise TypeError(
-                f"stop_gradient: a {type(leaf).__name__} cannot be copied as a tree, so its gradient would "
-                "still flow; pass its matrices, alone or in tuples, lists and dicts"
+        if not isinstance(leaf, PMAT) and custom.following([*_held_by(leaf)]):
+            message = (
+                f"stop_gradient: a {type(leaf).__name__} cannot be copied as a tree, so its gradient "
+                "still flows; pass its matrices, alone or in tuples, lists and dicts"
             )
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
     return trees.unflatten(
         structure, [custom.detached("stop_gradient", x, tapes) if isinstance(x, PMAT) else x for x in leaves]
     )
 
 
-def _held_by(tree: Any, seen: set[int]) -> Iterator[PMAT]:
-    """The matrices in a tree, and in the attributes of its objects."""
-    for leaf in trees.flatten(tree)[0]:
-        if isinstance(leaf, PMAT):
-            yield leaf
-        elif id(leaf) not in seen and not isinstance(leaf, type | ModuleType):
-            seen.add(id(leaf))
-            yield from _held_by([*getattr(leaf, "__dict__", {}).values()], seen)
+def _held_by(holder: object) -> Iterator[PMAT]:
+    """The matrices that its items and attributes lead to."""
+    pending: list[Any] = [holder]
+    seen = set()
+    while pending:
+        if isinstance(each := pending.pop(), PMAT):
+            yield each
+        elif id(each) not in seen and not isinstance(each, type | ModuleType):
+            seen.add(id(each))
+            items = each if isinstance(each, tuple | list | deque) else ()
+            pending += *items, *(each if isinstance(each, dict) else getattr(each, "__dict__", {})).values()
 
 
 class custom_vjp:

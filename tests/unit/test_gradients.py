@@ -331,14 +331,14 @@ def test_a_gradient_is_not_lost_in_a_replay_in_another_thread():
         pmat.grad(lambda x: shared.overwrite(x) * pool.submit(double).result())(1.0)
 
 
-def test_a_gradient_that_cannot_be_stopped_is_refused():
+def test_a_gradient_that_cannot_be_stopped_gives_a_warning():
     def loss(x, weights):
         model = SimpleNamespace(layers=[SimpleNamespace(weights=weights(x), library=np)])
         model.layers[0].parent = model
         return x * pmat.stop_gradient(model).layers[0].weights
 
     assert pmat.grad(loss)(2.0, pmat.stop_gradient).item() == 2
-    with pytest.raises(TypeError, match="stop_gradient: a SimpleNamespace cannot be copied as a tree"):
+    with pytest.warns(RuntimeWarning, match="stop_gradient: a SimpleNamespace cannot be copied as a tree"):
         pmat.grad(loss)(2.0, lambda x: x)
 
 
