@@ -210,3 +210,17 @@ def test_assigning_a_fixed_option_warns(make, name):
     with pytest.warns(RuntimeWarning, match=f"assigning {name} has no effect; only learning_rate") as caught:
         setattr(optimiser, name, 0.5)
     assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_replayed_step_takes_a_gradient_that_was_assigned():
+    lone, flat = Parameter([0.0]), FlatParameters({"w": 1})
+    optimiser = SGD([lone, flat], 1)
+    step = pmat.fuse(lambda: optimiser.step(), replay=True)
+    gradients = [FlatParameters({"w": 1}) for _ in range(3)]
+    for number, gradient in enumerate(gradients, 1):
+        gradient["w"] = number
+        flat.grads = gradient
+        step()
+        lone.grad_array = gradient.flat
+        step()
+    assert (lone.array.item(), flat.flat.item()) == (-9, -12)

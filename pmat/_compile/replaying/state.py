@@ -88,13 +88,16 @@ class State:
         self._hosts = hosts
         self.attributes: dict[str, Uses] = {f"__{name}__": _WHOLE for name in _IMPLICIT}
         """Those that any code names. Which object it takes each from is not known."""
+        self._inner: set[str] = set()
+        """Those that the helpers of pmat's own methods name, and take only from pmat's own objects."""
         self.calls_next = False
 
     def survey(self, start: Survey, roots: Iterable[Place]) -> Survey:
         """`start`, and then guards on all that is reached from the roots, the nearest first."""
         known = None
-        while known != self.attributes:  # Code that is met late may name attributes of what was met early.
-            known, self._survey = dict(self.attributes), start.copy()
+        # Code that is met late may name attributes of what was met early.
+        while known != (self.attributes, self._inner):
+            known, self._survey = (dict(self.attributes), set(self._inner)), start.copy()
             self._queue = deque((place, _WHOLE) for place in roots)
             self._seen: dict[tuple[int, Uses], int] = {}
             self._followed: set[object] = set()
@@ -215,6 +218,9 @@ class State:
         for name, uses in names.attributes.items():
             self.attributes[name] = self.attributes.get(name, uses) | uses
         if not self._is_users(module):
+            for helper in map(function.__globals__.get, names.globals):
+                if isinstance(helper, FunctionType):
+                    self._inner.update(named_by(helper.__code__).attributes)
             return
         self.calls_next |= "next" in names.globals
         self._hosts.meet_code(names)
@@ -240,13 +246,11 @@ class State:
                 self._queue.append(
                     (place.attribute(register, name), _WHOLE if is_open else self.attributes[name])
                 )
-        if any(base.__module__.startswith("pmat.compat") for base in kind.__mro__):
-            # To follow its code instead would have every call compare cudamat's mirror on the host.
-            self.attributes |= {name: _WHOLE for name in vars(value) if name.startswith("_")}
         has_dict = kind.__dictoffset__ or isinstance(value, threading.local)
         if is_open and has_dict:
             self._queue.append((place.attribute(register, "__dict__"), _WHOLE))
         if has_dict and type(own := vars(value)) is dict:
+            self._queue += ((place.attribute(register, name), _WHOLE) for name in self._unnamed(kind, own))
             # What is absent now may come to hide a member of the class.
             names = {*own, *self._probed(), *(members if self._is_users(kind.__module__) else ())}
             names = {name for name in names if name in own or not name.startswith("__")}
@@ -254,6 +258,14 @@ class State:
                 holder = self._survey.add_form(Place(register, Fetch.ATTRIBUTE, "__dict__", place.label), own)
                 self._named(place.label, holder, sorted(names, key=str))
         self._class(place.label, kind)
+
+    def _unnamed(self, kind: type, own: dict[str, Any]) -> list[str]:
+        """The attributes of one of pmat's own objects that are read by code that is not followed."""
+        modules = [base.__module__ for base in kind.__mro__]
+        if any(module.startswith("pmat.compat") for module in modules):
+            return [name for name in own if name.startswith("_")]  # Not cudamat's large mirror on the host.
+        is_ours = any(module.startswith("pmat.training") for module in modules)
+        return sorted((own.keys() & self._inner) - self.attributes.keys()) if is_ours else []
 
     def _class(self, label: str, kind: type, *more: str) -> None:
         inherited: set[str] = set()  # A subclass may come to hide these.
