@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Any, NoReturn, SupportsIndex, TypeAlias
+from functools import cached_property
+from typing import Any, NoReturn, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,14 +56,6 @@ def storable(source: Source) -> Source:
     return source
 
 
-def _as_table(source: pmat.PMAT) -> pmat.PMAT | None:
-    """A view of rank 2 with the same rows, unless that could take a copy of all the data."""
-    row = source[0]
-    if row.ndim > 1 and pmat.ascontiguousarray(row) is not row:
-        return None
-    return source.reshape(len(source), row.size)
-
-
 def _to_overwrite(target: Source) -> NDArray[Any]:
     """`grad` does not see NumPy's writes. A small one of pmat's makes it save the values that it needs."""
     target[:1] = 0
@@ -83,10 +76,16 @@ class Reader:
         self._unconverted: Source | None = None
         if isinstance(source, pmat.PMAT):
             self._rows = pmat.empty(len(batch), "int64", home)
-            self._table = _as_table(source)
             self._unconverted = pmat.empty_like(batch, source.dtype, home) if converts else None
         elif converts:
             self._unconverted = np.empty(batch.shape, source.dtype)
+
+    @cached_property
+    def _table(self) -> pmat.PMAT | None:
+        """A view of rank 2 with the same rows, unless that could take a copy of all the data."""
+        source = cast(pmat.PMAT, self._source)
+        row = source[0]
+        return source.reshape(len(source), row.size) if row.ndim < 2 or row.flags.c_contiguous else None
 
     def read(self, rows: NDArray[np.int64], batch: pmat.PMAT) -> None:
         local = batch if self._outgoing is None else self._outgoing

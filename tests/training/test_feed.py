@@ -282,3 +282,11 @@ def test_a_gradient_passes_through_a_feed_of_a_matrix(path):
     feed = Feed(data, 2, epoch_size=1)
     gradient = pmat.grad(lambda x: data.overwrite(x)[3] + next(iter(feed)).sum())(data)
     assert gradient.tolist() == [1, 1, 0, 1]
+
+
+def test_a_feed_can_be_made_of_a_value_that_is_traced_or_differentiated():
+    def loss(x):
+        return sum(batch.sum() for batch in Feed((2 * x).T, 1))
+
+    assert pmat.fuse(loss)(pmat.ones((2, 2, 2))).item() == 16
+    assert pmat.grad(loss)(pmat.ones((2, 2, 2))).ravel().tolist() == [2] * 8
