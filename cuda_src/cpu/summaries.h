@@ -7,6 +7,14 @@
 #include "cpu/states.h"
 #include "cpu/transposing.h"
 
+// For a large function with one caller. GCC inlines it unasked, and late. As a `PM_FN`, it would be optimised anew
+// inside each function on the way up to the task.
+#ifdef __clang__
+#define PM_ONCE PM_FN
+#else
+#define PM_ONCE static inline
+#endif
+
 namespace pm {
 
 // The most lines in a bundle. The workspace holds what a task has merged so far: a widest bundle's states
@@ -230,7 +238,7 @@ struct RowGroup { i64 first, gap, count, next; };
 // as a function of the line or else by their address. Taking `Rows` at once spares the totals that much traffic.
 // Rows with a `strip_stride` are fetched ahead.
 template <class R, int Rows, class Open>
-PM_FN typename R::Total* fold_across(i64 rows, i64 lines, void* room, Open open, i64 strip_stride = 0) {
+PM_ONCE typename R::Total* fold_across(i64 rows, i64 lines, void* room, Open open, i64 strip_stride = 0) {
     auto* const nothing = (typename R::Total*)room;
     for (i64 line = 0; line < lines; ++line) nothing[line] = R::no_total();
     if constexpr (!R::rounds) {
@@ -267,7 +275,7 @@ template <class R> PM_FN const typename R::Total* join_as_one(typename R::Total*
 
 // `row(number)` gives the terms of a row, which run on through `as_one` rows.
 template <class R, int Rows, class Row>
-PM_FN const typename R::Total* fold_as_one(i64 rows, i64 lines, i64 as_one, void* room, Row row, i64 strip_stride = 0) {
+PM_ONCE const typename R::Total* fold_as_one(i64 rows, i64 lines, i64 as_one, void* room, Row row, i64 strip_stride = 0) {
     const auto open = [&](RowGroup group) PM_INLINE {
         return [&, group](i64 at) PM_INLINE { return row((group.first + at * group.gap) * as_one); };
     };
@@ -279,7 +287,7 @@ PM_FN const typename R::Total* fold_as_one(i64 rows, i64 lines, i64 as_one, void
 // next row bit by bit, so that the arithmetic hides the wait. A costly reducer's term is a count, which is exact in
 // any order, and a weight.
 template <class R, class Row, class Fetch, class Pivots>
-PM_FN const typename R::Total* fold_staged(i64 rows, i64 lines, i64 as_one, void* room, Row row, Fetch fetch,
+PM_ONCE const typename R::Total* fold_staged(i64 rows, i64 lines, i64 as_one, void* room, Row row, Fetch fetch,
                                            Pivots pivot) {
     using Value = typename R::Value;
     constexpr int together = 8, rows_of_sums = 6, part = abreast<Value>;
@@ -332,7 +340,7 @@ template <class T> PM_FN void repeat_for_rows(T* of_lines, i64 lines, i64 as_one
 constexpr int fold_bytes_each = 128;
 
 template <class R, int Widest, int Sides, class Open>
-PM_FN States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 end, i64 lines,
+PM_ONCE States<R, may_defer<R>> summarise_across(Line<Sides> walk, i64 begin, i64 end, i64 lines,
                                                i64 most_as_one, char* room, const Open& open) {
     using Value = typename R::Value;
     using D = Direct<decltype(open(0, 0))>;
