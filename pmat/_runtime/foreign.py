@@ -137,7 +137,7 @@ def _needs_snapshot(backend: Backend, array: HostArray) -> bool:
     """Not if the function has written there through a matrix: a copy would lack that, or its gradient."""
     if (trace := tracing.active_trace()) is None and not watching.current():
         return False
-    layout = _shared_layout(backend, array.dtype, array.shape, array.strides, array.flags.writeable)
+    layout = _shared_layout(backend, array.dtype, array.shape, array.strides, False)
     return not ((trace and trace.writes(array, layout)) or watching.is_followed(array))
 
 

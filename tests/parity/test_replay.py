@@ -423,6 +423,13 @@ def test_a_module_that_the_function_imports_is_followed(path, monkeypatch):
 
 
 @on_plain
+def test_a_users_own_eval_and_a_broadcast_array_are_replayed_quietly(path, monkeypatch, traces):
+    monkeypatch.setitem(globals(), "eval", scaled_by_global)
+    step = replayed(lambda x: eval(x) * np.broadcast_arrays(3.0, [0, 0])[0])
+    assert ([step(vector(1)).tolist() for _ in range(2)], len(traces)) == ([[6, 6]] * 2, 1)
+
+
+@on_plain
 def test_other_holders_of_numbers_are_followed(path):
     table, long, slope = UserDict(rate=1), [1.0] * 2000, 1
     doubled = pmat.custom_vjp(lambda x: 2 * x)

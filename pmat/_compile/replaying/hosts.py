@@ -3,7 +3,7 @@
 import pickle
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import partial
 from io import IOBase
 from types import FunctionType
@@ -31,13 +31,13 @@ class HostState:
         for module, name in (("numpy.random.mtrand", "_rand"), ("random", "_inst")):
             self.meet(getattr(sys.modules.get(module), name, None), module.removesuffix(".mtrand"))
 
-    def meet_code(self, names: Names) -> None:
+    def meet_code(self, names: Names, namespace: Container[str]) -> None:
         named = {*names.globals, *names.attributes}
         if not named.isdisjoint(("default_rng", "RandomState")):
             self.obstacle = "it may make a generator of NumPy's; use a pmat.random.Generator"
         elif not named.isdisjoint(_POOLS):
             self.obstacle = _USES_THREADS
-        elif "globals" in names.globals or "eval" in names.globals:
+        elif any(name in names.globals and name not in namespace for name in ("globals", "eval")):
             self.obstacle = "it may reach any variable, through globals() or eval(); look that up outside"
 
     def meet(self, value: Any, label: str) -> None:

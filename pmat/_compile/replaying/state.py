@@ -223,7 +223,7 @@ class State:
                     self._inner.update(named_by(helper.__code__).attributes)
             return
         self.calls_next |= "next" in names.globals
-        self._hosts.meet_code(names)
+        self._hosts.meet_code(names, function.__globals__)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._queue.append((place.attribute(register, name), _WHOLE))
