@@ -27,7 +27,7 @@ _TASKS_EACH = 8  # For each thread, so that all end at about the same time.
 _FEWEST_IN_TASK = ELEMENTS_FOR_EACH_THREAD * 3 // 4
 _STRIP, _NARROWEST_STRIP = 2 << 20, 512  # Bytes: in all, and of a row.
 _FEWEST_STRIPS = 12  # For each thread, so that the scratch is a small part of the matrix.
-_NARROWEST_REWRITTEN = 512  # Bytes of a row that a thread writes twice, beside another.
+_NARROWEST_REWRITTEN = 1024  # Bytes of a row that a thread writes twice, beside another.
 _SHORTEST_SEGMENT = 128  # Across lines each leaves a row of states, which another core must fetch.
 _FEW_LINES, _SMALLEST_CUT = 32, 1 << 17
 
