@@ -27,6 +27,7 @@ from pmat.backends._numpy.launching import native_form
 from tests import paths
 from tests.machines import hosts
 from tests.parity.harness import assert_same_bits
+from tests.processes import output_of
 
 CALLS = [
     *("v.copy()", "x.T.astype('float32')", "np.diff(v)"),
@@ -406,13 +407,18 @@ def test_a_formula_never_gives_its_value_away(use):
 
 
 def test_equal_layouts_stay_one_object_while_those_that_nothing_holds_are_freed():
-    whole = pmat.ones(30_000)._layout
-    held, before = [whole.viewed((n,), (-1,)) for n in range(3000)], sys.getallocatedblocks()
-    for length in range(30_000):
-        whole.viewed((length,), (3,))
-    assert sys.getallocatedblocks() - before < 60_000  # Each has five.
-    assert all(each is whole.viewed((np.int64(n),), (-1,)) for n, each in enumerate(held))
-    assert held[1] is whole.viewed((1,), (5,))
+    """In a process of its own, since the table has room in proportion to all the layouts that are held."""
+    script = """
+        import sys
+        whole = pmat.ones(30_000)._layout
+        held, before = [whole.viewed((n,), (-1,)) for n in range(3000)], sys.getallocatedblocks()
+        for length in range(30_000):
+            whole.viewed((length,), (3,))
+        assert sys.getallocatedblocks() - before < 60_000  # Each has five.
+        assert all(each is whole.viewed((np.int64(n),), (-1,)) for n, each in enumerate(held))
+        assert held[1] is whole.viewed((1,), (5,))
+    """
+    output_of(script)
 
 
 def test_a_freed_block_serves_a_size_that_is_nearly_its_own():
