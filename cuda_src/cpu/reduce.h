@@ -5,6 +5,10 @@
 
 namespace pm {
 
+// Halving leaps from row to row, which wastes what the processor fetches beyond each. A plain sum keeps nothing for its
+// lines on the stack, so its rows can be this long.
+constexpr int longest_summed_as_one = 2048;
+
 // Lines that have no places of their own in the scratch are the rows of one result, and leave one state together.
 template <class R, class Found> PM_FN void merge_bundle(Found found, i64 lines, typename R::State* to) {
     typename R::State states[widest_along];
@@ -38,6 +42,9 @@ template <class R, class Target> struct Results {
 template <class R, class Source, class Target, bool Along, Step S>
 void reduce(const void* fixed, const char* words) {
     using State = typename R::State;
+    constexpr int rows_of_states = 2 + __builtin_ctz(stretch_length / block_length);
+    static_assert(!folds_floats<R> || longest_summed_as_one * fold_bytes_each +
+                                          rows_of_states * widest_bundle * sizeof(State) <= workspace_bytes);
     const auto& table = *(const LineTable<3>*)fixed;
     void* const scratch = read_word<void*>(words, 3);
     const bool is_cut = table.segment_stride != 0;

@@ -121,7 +121,7 @@ def test_short_rows_in_fortran_order_follow_it(dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_short_rows_that_lie_end_to_end_follow_it(dtype):
     """The CPU takes as many of them for one as divide a block's rows."""
-    for shape in ((32, 2), (1001, 3), (600, 10), (280, 256), (9000, 9)):
+    for shape in ((32, 2), (1001, 3), (600, 10), (280, 256), (9000, 9), (520, 70), (258, 1024)):
         x = values_for("sum", shape, dtype)
         with paths.entered(paths.COMPILED):
             assert_same_bits(PMAT(x).sum(0), defined("sum", x, (0,)))

@@ -101,11 +101,15 @@ def walk_of(lines: Lines, shortest_along: int = 2 * SHORT) -> _Walk:
     return _Walk(lines, along, inner)
 
 
-def _rows_as_one(walk: _Walk, sides: int) -> _Walk:
+def _rows_as_one(walk: _Walk, sides: int, *, is_plain_sum: bool = False) -> _Walk:
     """Across lines, however few, if their short rows lie end to end on so many sides."""
     (row, *_), (down, *others) = walk.lines.kept, walk.lines.reduced
     are_dense = all((row.strides[side], down.strides[side]) == (1, row.extent) for side in range(sides))
-    fitting = min(limit("longest_as_one") // row.extent, down.extent // SHORT)
+    fitting = limit("longest_as_one") // row.extent
+    if is_plain_sum and row.extent <= limit("widest_bundle"):
+        longest = headers.integer("cpu/reduce.h", "longest_summed_as_one")
+        fitting = max(fitting, min(longest // row.extent, ordering.block_length() // SHORT))
+    fitting = min(fitting, down.extent // SHORT)
     if others or not are_dense or fitting < 2:
         return walk
     return walk._replace(along=False, as_one=1 << fitting.bit_length() - 1)
@@ -190,11 +194,12 @@ def reduce(toolchain: Toolchain, work: LineWork) -> Launch:
     rows = _geometry.rows(work)
     lines = rows.walked()
     is_dense = len(lines.reduced) == lines.reduced[0].strides[0] == 1
-    is_run = is_dense and work.function.has_run_kernel and work.source.dtype.kind == "f"
+    is_plain = work.function.has_run_kernel and work.source.dtype.kind == "f"
+    is_run = is_dense and is_plain
     walk = walk_of(lines, SHORT) if is_run else walk_of(lines)
     if rows.in_order and walk.along and _is_transposed(work, lines):
         walk = walk._replace(inner=1)
-    walk = _rows_as_one(walk, 1)
+    walk = _rows_as_one(walk, 1, is_plain_sum=is_plain and rows.in_order and work.dtype.kind == "f")
     # Bytes go by several times as fast as floats, unless they are widened.
     stay_bytes = work.source.dtype.itemsize == work.dtype.itemsize == 1
     speedup = 8 if walk.along and (stay_bytes or (work.source.dtype == BOOL and not rows.in_order)) else 1
