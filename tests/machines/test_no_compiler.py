@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pmat
-from pmat import PMAT, _build
+from pmat import PMAT
 from pmat._ops.elementwise.records import RECORDS
 from pmat._ops.statistical.records import REDUCTIONS
 from pmat._runtime.gate import apply
@@ -111,13 +111,11 @@ def test_every_record_whose_bits_numpy_lacks_is_in_the_build():
 
 
 def test_a_wheel_gets_the_loops_that_a_checkout_does():
-    """Its build cannot import the extension."""
-    script = """if True:
-        import sys; sys.modules["pmat._native._extension"] = None
-        from pmat import _build
-        print(*(kernel.symbol for kernel in _build.wanted_kernels()))
-    """
-    assert python("-c", script).stdout.split() == [kernel.symbol for kernel in _build.wanted_kernels()]
+    """Its build cannot import the extension. Each build has a fresh process, unlike a test."""
+    script = "from pmat import _build; print(*(kernel.symbol for kernel in _build.wanted_kernels()))"
+    hiding = "import sys; sys.modules['pmat._native._extension'] = None; "
+    wheel, checkout = (python("-c", first + script).stdout.split() for first in (hiding, ""))
+    assert wheel == checkout != []
 
 
 def test_a_fused_chain_has_the_bits_of_its_ops_and_no_large_temporary(bare):
