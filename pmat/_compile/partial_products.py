@@ -14,8 +14,8 @@ from pmat._compile.pieces import Piece
 from pmat._ir.commands import ROOM, BlockKernel, Command, Parts, Place, Reference
 from pmat._ir.cuts import Cut
 from pmat._ir.kernels import Map, Matmul, Work
-from pmat._ir.layout import Layout, Shape, dense
-from pmat._ir.program import Program, Scalar
+from pmat._ir.layout import Layout, dense
+from pmat._ir.program import Scalar
 from pmat._ir.task import Task
 from pmat.backends._geometry import ceil_div, product_spans
 
@@ -87,7 +87,8 @@ class PartialProduct:
             skipped += self._blocks * within
 
         # A result for each run, then for each section, and then room for the number 1.
-        results = ceil_div(inner, self._run) + ceil_div(inner, self._section) + 1
+        self._counts = ceil_div(inner, self._run), ceil_div(inner, self._section)
+        results = sum(self._counts) + 1
         self.temporaries = {TOTALS: dense(out.backend, out.dtype, (results, *out.shape))}
         """By slot. That of a factor in the room has its terms without the runs that lie within blocks."""
         self._factors = {slot: _lines(work.layouts[slot], slot) for slot in (_LEFT, _RIGHT)}
@@ -132,8 +133,7 @@ class PartialProduct:
         for slot in self._in_room if count else ():
             source = self._of_block(slot, stretch, first)
             target = self._lasting(slot, stretch, first, bool(first))
-            dtype = source.lines.dtype
-            copy = Map(Program((dtype,), (), dtype), [source.first(count)], target.first(count))
+            copy = Map.copying(source.first(count), target.first(count))
             yield BlockKernel(copy, (target.place, source.place))
 
     def in_block(self) -> Iterator[BlockKernel]:
@@ -150,9 +150,10 @@ class PartialProduct:
             yield from self._copies(each, 0, self._rest)
 
     def in_seam(self) -> Iterator[BlockKernel]:
-        for each in (each for each in self._stretches if each.head):
-            factors = (self._lasting(slot, each, each.head + each.within, 1) for slot in self._factors)
-            yield self._runs(each.start + each.head + each.within, self._run, *factors)
+        for each in self._stretches:
+            if each.head:
+                factors = (self._lasting(slot, each, each.head + each.within, 1) for slot in self._factors)
+                yield self._runs(each.start + each.head + each.within, self._run, *factors)
 
     def _left_over(self) -> Iterator[BlockKernel]:
         """The runs that neither blocks nor seams take."""
@@ -161,12 +162,12 @@ class PartialProduct:
             first = each.head + (self._blocks - 1) * self._block + each.within
             whole = (end - each.start - first) // self._run * self._run
             for start, count in (first, whole), (first + whole, end - each.start - first - whole):
-                factors = (self._lasting(slot, each, start, self._blocks) for slot in self._factors)
-                yield from [self._runs(each.start + start, count, *factors)] if count else ()
+                if count:
+                    factors = (self._lasting(slot, each, start, self._blocks) for slot in self._factors)
+                    yield self._runs(each.start + start, count, *factors)
 
     def finish(self, name: str) -> Task:
-        totals, out, inner = self.temporaries[TOTALS], self._work.out, self._work.sizes[2]
-        runs, sections = ceil_div(inner, self._run), ceil_div(inner, self._section)
+        totals, out, (runs, sections) = self.temporaries[TOTALS], self._work.out, self._counts
         scalars, one_at = (Reference(_ALPHA), Reference(_BETA)), (runs + sections) * out.nbytes
         commands = []
         for stack, places in self._left_over():
@@ -175,26 +176,28 @@ class PartialProduct:
 
         # Adding one by one is multiplying by ones, and alpha is 1.
         one = totals.viewed((), ())
-        fill = Map(Program((out.dtype,), (), out.dtype), [Scalar(out.dtype)], one)
+        fill = Map.copying(Scalar(out.dtype), one)
         commands.append(_command(name, fill, Reference(TOTALS, one_at, one), scalars[0]))
 
-        def add(first: int, count: int, length: int, slot: int, byte_offset: int, strides: Shape) -> None:
-            (rows, columns), (between, row, column) = out.shape, totals.strides
+        def add(first: int, count: int, length: int, slot: int, byte_offset: int) -> None:
+            between, row, column = totals.strides
             if slot == TOTALS:  # One long row is quicker.
-                (rows, columns), column, strides = (1, out.size), 1, (between, 0, 1)
+                (rows, columns), column, strides = (1, out.size), 1, (between, 0, 0, 1)
+            else:
+                (rows, columns), strides = out.shape, (0, out.strides[0], 0, out.strides[1])
             ones = totals.viewed((count, rows, 1, length), (0,) * 4)
             terms = totals.viewed((count, rows, length, columns), (length * between, row, between, column))
-            sums = totals.viewed((count, rows, 1, columns), (*strides[:2], 0, strides[2]))
+            sums = totals.viewed((count, rows, 1, columns), strides)
             views = (slot, byte_offset, sums), (TOTALS, one_at, ones), (TOTALS, first * out.nbytes, terms)
             work = Matmul(ones, terms, sums, in_order=length > self._run, is_reproducible=True)
             commands.append(_command(name, work, *(Reference(*each) for each in views), *scalars))
 
         whole, rest = divmod(runs, length := self._section // self._run)
         if whole:
-            add(0, whole, length, TOTALS, runs * out.nbytes, totals.strides)
+            add(0, whole, length, TOTALS, runs * out.nbytes)
         if rest:
-            add(whole * length, 1, rest, TOTALS, (runs + whole) * out.nbytes, totals.strides)
-        add(runs, 1, sections, _OUT, 0, (0, *out.strides))
+            add(whole * length, 1, rest, TOTALS, (runs + whole) * out.nbytes)
+        add(runs, 1, sections, _OUT, 0)
         parts = Parts(tuple(commands), TOTALS + 1)
         operands = {**dict(enumerate(self._work.operands)), **self.temporaries}
         return Task(name, out, [*operands.values()][1:], lambda: parts)

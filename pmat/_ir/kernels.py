@@ -48,6 +48,11 @@ class Map(Work):
     """The program's inputs, then the arrays for its extra outputs."""
     out: Layout
 
+    @staticmethod
+    def copying(source: Operand, out: Layout) -> "Map":
+        """Broadcasts and casts."""
+        return Map(Program((source.dtype,), (), out.dtype), [source], out)
+
     @property
     def operands(self) -> list[Operand]:
         return [self.out, *self.arguments]

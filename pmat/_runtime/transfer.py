@@ -37,7 +37,7 @@ def copy_program(source: Operand, out: Layout) -> Program:
 @lru_cache(maxsize=1024)
 def copier(source: Operand, out: Layout) -> Launch:
     """The kernel that broadcasts and casts `source` into `out`, which is not empty."""
-    return out.backend.prepare(Map(copy_program(source, out), [source], out))
+    return out.backend.prepare(Map.copying(source, out))
 
 
 def copying(name: str, source: Layout, out: Layout) -> Task:

@@ -18,7 +18,7 @@ from pmat._ops.elementwise import binary
 from pmat._ops.elementwise.records import RECORDS, Elementwise, elementwise
 from pmat._ops.spellings import implements, left_to_numpy
 from pmat._runtime import arguments
-from pmat._runtime.gate import apply, as_matrix, in_place_of
+from pmat._runtime.gate import as_matrix, in_place_of
 from pmat._runtime.matrix import PMAT
 
 _exact = partial(elementwise, header="math/exact.h")
@@ -86,6 +86,7 @@ def _to_unit(scale: np.ufunc, unscale: np.ufunc) -> Elementwise:
 
 
 _UNCHANGED: Elementwise = RECORDS["trunc"].renamed("round")
+_SCALED: Elementwise = RECORDS["mult"].renamed("round")
 _TO_WHOLE: Elementwise = RECORDS["rint"].renamed("round")
 _TO_MULTIPLE_IN_FLOAT64 = Elementwise(
     "round",
@@ -165,5 +166,5 @@ def _round_integers(x: PMAT, places: int, target: PMAT | None) -> PMAT:
     if x.itemsize < 8:
         return _TO_MULTIPLE_IN_FLOAT64(x, float(unit), target=target)
     if unit >= 2**64:
-        return apply(RECORDS["mult"].renamed("round"), (x, 0), target, False)
+        return _SCALED(x, 0, target=target)
     return _TO_MULTIPLE_OF_INTEGER(x, unit, target=target)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pmat._ir.kernels import Launch, Map
 from pmat._ir.layout import Layout
-from pmat._ir.program import Operand, Positions, Program, Scalar
+from pmat._ir.program import Operand, Positions, Scalar
 from pmat.backends import _geometry, _render
 from pmat.backends._cuda import kernel
 from pmat.backends._cuda.device import Device
@@ -52,7 +52,7 @@ def map(device: Device, work: Map) -> Launch:
 
 
 def copier(device: Device, source: Operand, out: Layout) -> Launch:
-    return map(device, Map(Program((source.dtype,), (), out.dtype), [source], out))
+    return map(device, Map.copying(source, out))
 
 
 def _packed_access(axes: Sequence[Axis], slot: int, width: int) -> str:

@@ -252,7 +252,7 @@ class _Block:
 
     def _copy(self, source: int, target: int) -> int:
         given, out = self._values[source], self._values[target]
-        work = Map(Program((given.dtype,), (), out.dtype), [given], out)
+        work = Map.copying(given, out)
         self._launches.append((self._means.loop(work) or self._means.numpy(work), [target, source]))
         return target
 

@@ -1,4 +1,4 @@
-"""Plans for products in reproducible mode on the host. Nothing that is chosen here changes a result."""
+"""Plans for products in a fixed order on the host. Nothing that is chosen here changes a result."""
 
 from __future__ import annotations
 
